@@ -1,0 +1,1 @@
+"""The exporter: hands out the measuring, and serves the cost matrix."""

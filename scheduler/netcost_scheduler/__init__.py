@@ -1,0 +1,1 @@
+"""The scheduler: an extender beside a stock kube-scheduler."""
