@@ -1,0 +1,3 @@
+from netcost_cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""A command's options from a `--config` file and from the environment."""
+
+import difflib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import click
+
+from netcost.errors import InputError
+from netcost.formats.text import read_text
+from netcost_cli.values import Structured
+
+
+class Command(click.Command):
+    """Use as `@click.command("name", cls=Command)`.
+
+    The command line beats `NETCOST_<COMMAND>_<OPTION>`, which beats the file. Keys and variables
+    are spelled like the option's long flag. `ignored_keys` lets one file serve two commands.
+    """
+
+    def __init__(self, *args: Any, ignored_keys: Collection[str] = (), **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._ignored_keys = ignored_keys
+        self._options = {_key(p): p for p in self.params if isinstance(p, click.Option)}
+        config = click.Option(
+            ["--config"],
+            type=Path,
+            metavar="FILE",
+            is_eager=True,
+            expose_value=False,
+            callback=self._load,
+            help="A YAML file with any of these options as keys.",
+        )
+        self.params.append(config)
+        for key, option in (self._options | {"config": config}).items():
+            variable = f"NETCOST_{self.name}_{key}".upper().replace("-", "_")
+            option.envvar = [variable, *([str(option.envvar)] if option.envvar else [])]
+
+    def _load(self, ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
+        if path is None:
+            return
+        from netcost.formats.yaml import parse_document  # Most probes never need the YAML parser.
+
+        document = parse_document(read_text(path), origin=str(path)) or {}
+        if not isinstance(document, dict):
+            raise InputError(f"{path}: expected lines like `option: value`")
+        defaults = {}
+        for spelling, value in document.items():
+            key = str(spelling).lstrip("-").replace("_", "-").lower()
+            if option := self._options.get(key):
+                defaults[str(option.name)] = _checked(ctx, option, value, f"{path}: `{spelling}`")
+            elif key not in self._ignored_keys:
+                close = difflib.get_close_matches(key, self._options, n=1)
+                hint = f"; did you mean `{close[0]}`?" if close else ""
+                raise InputError(f"{path}: `{spelling}` is no option of netcost {self.name}{hint}")
+        ctx.default_map = defaults
+
+
+def _key(option: click.Option) -> str:
+    return max(option.opts, key=len).lstrip("-")
+
+
+def _checked(ctx: click.Context, option: click.Option, value: object, origin: str) -> object:
+    """The value in the shape that Click takes, tried out here so that an error names the key."""
+    if option.multiple and isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items()]
+    values = value if option.multiple and isinstance(value, list) else [value]
+    if not isinstance(option.type, Structured):
+        if any(item is None or isinstance(item, (list, dict)) for item in values):
+            raise InputError(f"{origin} takes plain values, not a list or a mapping of them")
+        values = [str(item) for item in values]
+    try:
+        converted = [option.type.convert(item, option, ctx) for item in values]
+    except click.BadParameter as error:
+        raise InputError(f"{origin}: {error.message}") from None
+    if option.is_flag:
+        return converted[0]
+    return values if option.multiple else values[0]

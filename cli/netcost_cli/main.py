@@ -1,0 +1,83 @@
+"""The entry point: finds the command, and turns errors into one line and an exit status."""
+
+import importlib
+import sys
+
+import click
+
+from netcost.errors import InputError, NetcostError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+# The summaries stand here so that `--help` imports no command.
+COMMANDS = {
+    "demo": "Run the whole loop on this machine, with no cluster.",
+    "matrix": "Show the cost matrix.",
+    "nodes": "Show each node's load, GPUs and probe health.",
+    "remeasure": "Measure again now.",
+    "explain": "Show why a pod would go to a node, or to none.",
+    "exporter": "Run the exporter, which directs the probes and serves the matrix.",
+    "probe": "Run the probe of one node.",
+    "scheduler": "Run the scheduler extender.",
+    "scheduler-config": "Print the kube-scheduler configuration that matches the extender.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        try:
+            module = importlib.import_module(f"netcost_cli.commands.{cmd_name.replace('-', '_')}")
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"`netcost {cmd_name}` needs {error.name}, which this installation lacks; "
+                "the probe image holds only `netcost probe`"
+            ) from None
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+)
+@click.version_option(package_name="netcost", prog_name="netcost")
+def netcost() -> None:
+    """Measure what it costs for nodes to talk to each other, and schedule by it.
+
+    Each option of a command is also a key of its --config file, and a variable named
+    NETCOST_<COMMAND>_<OPTION>.
+    """
+
+
+def main() -> None:
+    try:
+        sys.exit(netcost.main(prog_name="netcost", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except click.ClickException as error:
+        _fail(error.format_message())
+    except NetcostError as error:
+        _fail(str(error))
+    except click.Abort:
+        sys.exit(INTERRUPTED)
+
+
+def _fail(message: str) -> None:
+    line = "".join(c if c.isprintable() else " " for c in " ".join(message.split()))
+    click.echo(f"netcost: {line}", err=True)
+    sys.exit(BAD_INPUT)

@@ -1,0 +1,157 @@
+"""The exporter's client."""
+
+import os
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+import aiohttp
+import msgspec
+
+from netcost.errors import ConnectionFailedError, InputError, RefusedError
+from netcost.model.api import Problem, Remeasurement, RemeasureRequest
+from netcost.model.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+def parse_url(text: str) -> str:
+    """An http(s) URL with no trailing slash. A bare `host:port` means http."""
+    url = text.strip()
+    url = (url if "://" in url else f"http://{url}").rstrip("/")
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable() or " " in url:
+        raise InputError(f"{text!r} is not a URL like http://127.0.0.1:2020")
+    return url
+
+
+def describe_failure(error: BaseException) -> str:
+    """Why a connection failed, without the client library's detail."""
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name does not resolve"
+    if isinstance(error, aiohttp.ClientOSError) and not isinstance(error, aiohttp.ClientSSLError):
+        return os.strerror(error.errno).lower() if error.errno else str(error)
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+class ExporterClient:
+    """Use as `async with ExporterClient(url) as exporter`.
+
+    `token_file` is read for every request, because Kubernetes rotates projected tokens.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        token_file: Path | None = None,
+        timeout: float = 10.0,
+    ) -> None:
+        self.url = parse_url(url)
+        self._token = token
+        self._token_file = token_file
+        self._timeout = timeout
+        self._cached: tuple[str, Snapshot] | None = None
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def snapshot(self) -> Snapshot:
+        """All that the exporter knows; the same object as last time if nothing has changed."""
+        headers = {"If-None-Match": self._cached[0]} if self._cached else {}
+        response, body = await self._send("GET", "/api/v1/snapshot", headers=headers)
+        if response.status != 304 or self._cached is None:
+            try:
+                self._cached = response.headers.get("ETag", ""), Snapshot.from_json(body)
+            except InputError as error:
+                raise ConnectionFailedError(f"{self.url}: {error}") from None
+        return self._cached[1]
+
+    async def remeasure(self, request: RemeasureRequest | None = None) -> Remeasurement:
+        """Ask for a fresh measurement, by default of everything. Needs a token."""
+        body = request or RemeasureRequest()
+        return await self._call("POST", "/api/v1/remeasure", Remeasurement, body=body)
+
+    async def remeasurement(self, request_id: str) -> Remeasurement:
+        """The progress of a request that `remeasure` made."""
+        path = f"/api/v1/remeasure/{quote(request_id, safe='')}"
+        return await self._call("GET", path, Remeasurement)
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        returns: type[T],
+        *,
+        body: object = None,
+        timeout: float | None = None,
+    ) -> T:
+        _, answer = await self._send(method, path, body=body, timeout=timeout)
+        try:
+            return msgspec.json.decode(answer, type=returns)
+        except msgspec.DecodeError as error:
+            raise ConnectionFailedError(
+                f"{self.url} did not answer like a netcost exporter: {error}"
+            ) from None
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        headers: dict[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        try:
+            async with self._session.request(
+                method,
+                self.url + path,
+                data=None if body is None else msgspec.json.encode(body),
+                headers={"Content-Type": "application/json", **self._credentials()}
+                | (headers or {}),
+                timeout=aiohttp.ClientTimeout(total=timeout or self._timeout),
+                allow_redirects=False,
+            ) as response:
+                answer = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ConnectionFailedError(
+                f"cannot reach the exporter at {self.url}: {describe_failure(error)}"
+            ) from None
+        if response.status >= 300 and response.status != 304:
+            raise RefusedError(
+                f"the exporter at {self.url} answered {response.status}: "
+                f"{_detail(answer) or response.reason}",
+                status=response.status,
+            )
+        return response, answer
+
+    def _credentials(self) -> dict[str, str]:
+        token = self._token or ""
+        if self._token_file:
+            try:
+                token = self._token_file.read_text("utf-8-sig", errors="replace")
+            except OSError as error:
+                raise InputError(f"cannot read {self._token_file}: {error.strerror}") from None
+        token = token.strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("the token must be one line of ASCII characters")
+        return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _detail(answer: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(answer, type=Problem).detail
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,98 @@
+"""The one reader of YAML, and of JSON as a part of it.
+
+Scalars stay text until `convert` gives them the type that their field declares, so the label
+`id: 010` stays "010" and the zone `no` stays "no". A key without a value counts as absent.
+"""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from netcost.errors import InputError
+
+T = TypeVar("T")
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 100_000
+
+
+class _TextLoader(yaml.CSafeLoader):
+    """Knows only nulls and merge keys, where YAML would also guess numbers, dates and booleans."""
+
+
+_TextLoader.yaml_implicit_resolvers = {}
+_TextLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:null", re.compile(r"^(?:~|null|Null|NULL|)$"), ["~", "n", "N", ""]
+)
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
+
+
+def parse_documents(text: str, *, origin: str) -> list[Any]:
+    """Every document in the text that is not empty. `origin` names the text in errors."""
+    try:
+        documents = _parse_json(text)
+        if documents is None:
+            _check_shape(text, origin)
+            documents = list(yaml.load_all(text, _TextLoader))
+        return [_without_nulls(document) for document in documents if document is not None]
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def parse_document(text: str, *, origin: str) -> Any:
+    """The text's only document, or None if it has none."""
+    documents = parse_documents(text, origin=origin)
+    if len(documents) > 1:
+        raise InputError(f"{origin}: expected one YAML document, found {len(documents)}")
+    return documents[0] if documents else None
+
+
+def convert(data: object, kind: type[T], *, origin: str) -> T:
+    """Parsed data as `kind`, or an error that names the field."""
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _parse_json(text: str) -> list[Any] | None:
+    """Much faster than YAML on a large `kubectl -o json`, and it allows tabs."""
+    try:
+        return [json.loads(text, parse_int=str, parse_float=str, parse_constant=str)]
+    except json.JSONDecodeError:
+        return None
+
+
+def _check_shape(text: str, origin: str) -> None:
+    """Refuses deep nesting, which would crash the C loader, and aliases that multiply."""
+    anchored_sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    aliased = 0
+    for values, event in enumerate(yaml.parse(text, _TextLoader)):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, values + aliased))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_collections.pop()
+            anchored_sizes[anchor] = values + aliased - start
+        elif isinstance(event, yaml.AliasEvent):
+            aliased += anchored_sizes.get(event.anchor, 0)
+        if len(open_collections) > MAX_DEPTH:
+            raise InputError(f"{origin}: nested more than {MAX_DEPTH} levels deep")
+        if aliased > MAX_ALIASED_VALUES:
+            raise InputError(f"{origin}: aliases expand to over {MAX_ALIASED_VALUES:,} values")
+
+
+def _without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+    if isinstance(data, list):
+        return [_without_nulls(value) for value in data]
+    return data

@@ -1,0 +1,158 @@
+"""A local copy of one kind of object, kept current by list and watch."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+import msgspec
+
+from netcost.errors import NetcostError, RefusedError
+from netcost.kube.api import KubeApi
+from netcost.model.objects import KubeObject
+
+T = TypeVar("T", bound=KubeObject)
+
+log = logging.getLogger(__name__)
+
+_PAGE_SIZE = 500
+_LONGEST_PAUSE_SECONDS = 8.0
+
+
+class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "more": "continue"}):
+    version: str = ""
+    more: str = ""
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+    message: str = ""
+
+
+async def list_objects(
+    api: KubeApi, path: str, kind: type[T], *, query: Mapping[str, str] | None = None
+) -> tuple[list[T], str]:
+    """Every object at `path`, and the resource version to watch from."""
+    objects: list[T] = []
+    paging = {"limit": str(_PAGE_SIZE)}
+    while True:
+        answer = await api.call("GET", path, query={**(query or {}), **paging})
+        page = msgspec.json.decode(answer, type=_Page)
+        objects += filter(None, (_decode(item, kind) for item in page.items or []))
+        if not page.metadata.more:
+            return objects, page.metadata.version
+        paging["continue"] = page.metadata.more
+
+
+def _decode(raw: msgspec.Raw, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except msgspec.ValidationError as error:
+        key = msgspec.json.decode(raw, type=KubeObject).key
+        log.warning("ignoring %s %s: %s", kind.__name__, key, error)
+        return None
+
+
+class Watch(Generic[T]):
+    """Mirrors the objects at `path` while `run` runs.
+
+    `on_change(old, new)` is called for each change; `old` is None for a new object and `new` for a
+    deleted one. An object that was replaced under its name is a deletion, then an addition.
+    """
+
+    def __init__(
+        self,
+        api: KubeApi,
+        path: str,
+        kind: type[T],
+        *,
+        on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
+        query: Mapping[str, str] | None = None,
+        renew_seconds: int = 45,
+    ) -> None:
+        self.objects: dict[str, T] = {}
+        self.synced = asyncio.Event()
+        """Set once the first list has been applied."""
+        self._api = api
+        self._path = path
+        self._kind = kind
+        self._on_change = on_change
+        self._query = dict(query or {})
+        self._renew_seconds = renew_seconds
+        self._version = ""
+
+    async def run(self) -> None:
+        pause = 0.25
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+                pause = 0.25
+            except (NetcostError, msgspec.DecodeError) as error:
+                # 410: our version is too old. 504: too new, for a server restored from a backup.
+                if isinstance(error, RefusedError) and error.status in (410, 504):
+                    self._version = ""
+                else:
+                    log.warning("watching %s: %s", self._path, error)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    async def _list(self) -> None:
+        listed, version = await list_objects(self._api, self._path, self._kind, query=self._query)
+        for key in self.objects.keys() - {found.key for found in listed}:
+            self._remove(key)
+        for found in listed:
+            self._put(found)
+        self._version = version
+        self.synced.set()
+
+    async def _follow(self) -> None:
+        query = self._query | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(self._renew_seconds),
+        }
+        # The server ends a healthy watch on time, so a longer silence is a dead connection.
+        silence = self._renew_seconds * 1.25
+        async for line in self._api.lines(self._path, query=query, silence=silence):
+            self._apply(msgspec.json.decode(line, type=_Event))
+
+    def _apply(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            failure = msgspec.json.decode(event.object, type=_Failure)
+            raise RefusedError(failure.message, status=failure.code)
+        present = event.type in ("ADDED", "MODIFIED")
+        if present and (found := _decode(event.object, self._kind)):
+            self._put(found)
+            self._version = found.metadata.resource_version
+            return
+        bare = msgspec.json.decode(event.object, type=KubeObject)
+        if event.type != "BOOKMARK":
+            self._remove(bare.key)
+        self._version = bare.metadata.resource_version
+
+    def _put(self, new: T) -> None:
+        old = self.objects.get(new.key)
+        if old and old.metadata.uid != new.metadata.uid:
+            self._remove(new.key)
+            old = None
+        if old != new:
+            self.objects[new.key] = new
+            self._on_change(old, new)
+
+    def _remove(self, key: str) -> None:
+        if old := self.objects.pop(key, None):
+            self._on_change(old, None)

@@ -1,0 +1,1 @@
+"""Plain data shared by all parts. Nothing here imports NumPy: the probe loads it."""

@@ -1,0 +1,109 @@
+"""The documents of the exporter's JSON API. Its OpenAPI description is made from them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from netcost.model.measurements import Age, Method, Name
+from netcost.model.snapshot import MeasuredNode
+
+LatencyState = Literal["self", "measured", "estimated", "unreachable", "unknown"]
+BandwidthState = Literal["self", "measured", "lower_bound", "estimated", "unreachable", "unknown"]
+Rows = list[list[float | None]]
+
+MAX_NODES = 5000
+
+
+class MatrixDocument(Struct, kw_only=True, omit_defaults=True):
+    """One row for each of `sources`, one column for each of `targets`; unknown is null."""
+
+    generated_at: datetime
+    nodes: list[str]
+    sources: list[str]
+    targets: list[str]
+    cost_seconds: Rows | None = None
+    rtt_seconds: Rows | None = None
+    loss_ratio: Rows | None = None
+    bandwidth_bytes_per_second: Rows | None = None
+    age_seconds: Rows | None = None
+    state: list[list[LatencyState]] | None = None
+    bandwidth_state: list[list[BandwidthState]] | None = None
+
+
+class NodesDocument(Struct, kw_only=True):
+    """Each node's load, GPUs and probe health."""
+
+    generated_at: datetime
+    nodes: list[MeasuredNode]
+
+
+class LinkValue(Struct, kw_only=True):
+    """A value with its own state and age."""
+
+    value: float | None
+    state: BandwidthState
+    age_seconds: float | None
+
+
+class LinkDocument(Struct, kw_only=True):
+    """One direction of one pair of nodes."""
+
+    generated_at: datetime
+    source: str
+    target: str
+    cost_seconds: LinkValue
+    rtt_seconds: LinkValue
+    jitter_seconds: LinkValue
+    loss_ratio: LinkValue
+    bandwidth_bytes_per_second: LinkValue
+    method: Method | None
+    mtu_black_hole: bool | None
+
+
+class RemeasureRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What to measure again."""
+
+    nodes: Annotated[
+        list[Name],
+        Meta(max_length=MAX_NODES, description="Whose latency and load; empty means all nodes"),
+    ] = []
+    pairs: (
+        Annotated[
+            list[tuple[Name, Name]],
+            Meta(
+                max_length=MAX_NODES,
+                description="Whose bandwidth, as [source, target]; "
+                "by default every link to or from one of `nodes`",
+            ),
+        ]
+        | None
+    ) = None
+    max_age_seconds: Annotated[
+        Age, Meta(description="A measurement that began at most this long ago counts as fresh")
+    ] = 0.0
+
+
+class Progress(Struct, kw_only=True):
+    total: int
+    measured: int
+    skipped: dict[str, int] = {}
+    """How many will not be measured, by reason."""
+
+
+class Remeasurement(Struct, kw_only=True):
+    """A request's progress: `latency` counts nodes (their load too), `bandwidth` counts links."""
+
+    id: str
+    state: Literal["running", "done"]
+    nodes: list[str]
+    latency: Progress
+    bandwidth: Progress
+
+
+class Problem(Struct, kw_only=True):
+    """An error, as RFC 9457 describes it."""
+
+    title: str
+    status: int
+    detail: str

@@ -1,0 +1,74 @@
+"""Measured values, as probes report them and snapshots keep them. Unknown is None, never 0.
+
+Ages are seconds before the document that holds them was made, so no two clocks need agree.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Name = Annotated[str, Meta(min_length=1, max_length=253)]
+Ratio = Annotated[float, Meta(ge=0, le=1)]
+Age = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+RoundTrip = Annotated[float, Meta(gt=0, le=60)]
+Rate = Annotated[float, Meta(ge=1, le=1e13)]
+Message = Annotated[str, Meta(max_length=500)]
+Method = Literal["icmp", "udp", "tcp"]
+
+EXPIRY_SECONDS = 180.0
+"""Latency and load that are older than this are unknown."""
+
+
+class Latency(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What small packets showed of one link."""
+
+    reachable: bool
+    rtt_seconds: RoundTrip | None = None
+    jitter_seconds: Annotated[float, Meta(ge=0, le=60)] | None = None
+    loss_ratio: Ratio | None = None
+    packets: Count | None = None
+    """How many packets the loss ratio rests on; None if it is to be taken as exact."""
+    method: Method | None = None
+    mtu_black_hole: bool = False
+    age_seconds: Age | None = None
+
+    def __post_init__(self) -> None:
+        if self.reachable != (self.rtt_seconds is not None):
+            raise ValueError("`rtt_seconds` must be given if, and only if, `reachable` is true")
+
+
+class Bandwidth(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The rate at which the target received from the source."""
+
+    bytes_per_second: Rate
+    lower_bound: bool = False
+    """The test was cut short or capped: the link may carry more."""
+    age_seconds: Age | None = None
+
+
+class Load(Struct, frozen=True, kw_only=True):
+    """Utilisation of the whole node, from 0 to 1: the last sample, and the window's statistics."""
+
+    latest: Ratio
+    mean: Ratio
+    deviation: Ratio
+    age_seconds: Age = 0.0
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    id: Name
+    vendor: Name
+    model: Message | None = None
+    utilization_ratio: Ratio | None = None
+    memory_used_bytes: Count | None = None
+    memory_total_bytes: Count | None = None
+    age_seconds: Age = 0.0
+
+
+class CollectorStatus(Struct, frozen=True, kw_only=True):
+    """How a collector's last run went."""
+
+    success: bool
+    duration_seconds: Age
+    error: Message | None = None

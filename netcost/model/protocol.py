@@ -1,0 +1,139 @@
+"""What probes and the exporter say to each other.
+
+A probe opens a session with `Hello`, then sends `Report`s and long-polls for `Work`. A 409 means
+that the exporter does not know the session, and the probe says hello again. Both sides ignore
+fields that they do not know; a change that an old peer cannot ignore needs a new path prefix.
+"""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct
+
+from netcost.errors import InputError
+from netcost.model.addresses import parse_probe_address
+from netcost.model.api import MAX_NODES
+from netcost.model.measurements import (
+    Age,
+    Bandwidth,
+    CollectorStatus,
+    Count,
+    Gpu,
+    Latency,
+    Load,
+    Message,
+    Name,
+)
+
+PREFIX = "/probe/v1"
+REPORT_SECONDS = 10.0
+POLL_SECONDS = 30.0
+"""The longest that the exporter holds a poll for work."""
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Mtu = Annotated[int, Meta(ge=68)]
+NO_LEDGER = Raw(b"null")
+
+
+def parse_node_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", text):
+        raise InputError(
+            f"{text!r} is not a node name: up to 253 letters, digits, dots, hyphens or underscores"
+        )
+    return text
+
+
+class Hello(Struct, kw_only=True):
+    node: Name
+    addresses: Annotated[list[str], Meta(max_length=8)]
+    port: Port
+    """Of the UDP echo and the TCP responder."""
+    bandwidth_port: Port | None = None
+    """None if the probe cannot run bandwidth tests."""
+    mtu: Mtu | None = None
+    labels: Annotated[dict[Name, Message], Meta(max_length=64)] = {}
+    """For plain hosts. In a cluster the Node's labels count."""
+    ledger: Raw = NO_LEDGER
+    """The last `Work.ledger`, unread: the exporter has no disk, so probes keep its notes."""
+    ledger_age_seconds: Age = 0.0
+
+    def __post_init__(self) -> None:
+        try:
+            parse_node_name(self.node)
+            self.addresses = [parse_probe_address(text) for text in self.addresses if text.strip()]
+        except InputError as error:
+            raise ValueError(f"`node` or `addresses`: {error}") from None
+
+
+class Welcome(Struct, kw_only=True):
+    session: str
+
+
+class PeerLatency(Struct, frozen=True, kw_only=True):
+    name: Name
+    address: Name
+    """The address that was measured, which the peer may have left since."""
+    latency: Latency
+
+
+class TaskStatus(Struct, frozen=True, kw_only=True):
+    id: Name
+    state: Literal["listening", "done", "failed"]
+    bandwidth: Bandwidth | None = None
+    transferred_bytes: Count | None = None
+    error: Message | None = None
+
+
+class Report(Struct, kw_only=True):
+    """All that a probe knows now. Each report replaces the one before."""
+
+    links: Annotated[list[PeerLatency], Meta(max_length=MAX_NODES)] = []
+    cpu: Load | None = None
+    memory: Load | None = None
+    gpus: Annotated[list[Gpu], Meta(max_length=256)] = []
+    collectors: Annotated[dict[Name, CollectorStatus], Meta(max_length=32)] = {}
+    refreshed: Count = 0
+    """The last `Work.refresh` that these values answer."""
+    task: TaskStatus | None = None
+
+
+class Peer(Struct, frozen=True, kw_only=True):
+    name: str
+    address: str
+    port: int
+    mtu: int | None = None
+
+
+class Serve(Struct, frozen=True, kw_only=True, tag="serve"):
+    """Be the sending end of a bandwidth test: listen for one iperf3 client."""
+
+    id: str
+    address: str
+    """The probe's own address to listen on."""
+    seconds: float
+
+
+class Fetch(Struct, frozen=True, kw_only=True, tag="fetch"):
+    """Be the receiving end of a bandwidth test, which is the end that knows the true rate."""
+
+    id: str
+    address: str
+    port: int
+    seconds: float
+    max_bytes: int
+    rtt_seconds: float
+    cap_bytes_per_second: float | None = None
+
+
+class Work(Struct, kw_only=True):
+    """All that a probe should be doing now."""
+
+    revision: int
+    peers: list[Peer] = []
+    hushed: list[str] = []
+    """Peers whose path carries a bandwidth test, so that a packet would time the test's queue."""
+    refresh: int = 0
+    """When this number grows, measure latency and load at once."""
+    task: Serve | Fetch | None = None
+    load_window_seconds: float = 900.0
+    ledger: Raw = NO_LEDGER

@@ -1,0 +1,1 @@
+"""From measurements to costs: pure functions of plain data."""

@@ -1,0 +1,51 @@
+"""The terms of the cost formula.
+
+network(s,t) = rtt + loss * retransmit_timeout + message_bytes / bandwidth + site penalty
+cost(s,t)    = network(s,t) * (1 + cpu_weight * cpu(t) + gpu_weight * gpu(t))
+"""
+
+import math
+from collections.abc import Sequence
+
+from netcost.model.measurements import Latency
+from netcost.model.settings import CostSettings
+from netcost.model.snapshot import MeasuredNode
+
+_Z = 1.96  # 95% confidence
+
+
+def proven_loss(latency: Latency) -> float | None:
+    """The loss that the packets prove: Wilson's lower bound, with one lost packet forgiven.
+
+    Unforgiven, one loss in a hundred would add several times a data centre's round trip.
+    """
+    if latency.mtu_black_hole:
+        return 1.0
+    if latency.loss_ratio is None or not latency.packets:
+        return latency.loss_ratio
+    sent = latency.packets
+    lost = round(latency.loss_ratio * sent) - 1
+    if lost <= 0:
+        return 0.0
+    spread = _Z * math.sqrt(lost * (sent - lost) / sent + _Z**2 / 4)
+    return (lost + _Z**2 / 2 - spread) / (sent + _Z**2)
+
+
+def gpu_utilization(node: MeasuredNode) -> float:
+    """The mean over a node's GPUs. One that cannot be read counts as fully busy."""
+    busy = [1.0 if gpu.utilization_ratio is None else gpu.utilization_ratio for gpu in node.gpus]
+    return sum(busy) / len(busy) if busy else 0.0
+
+
+def load_factors(nodes: Sequence[MeasuredNode], settings: CostSettings) -> list[float]:
+    """How much each node's load multiplies the cost of reaching it.
+
+    Unknown CPU counts as fully busy, unless it is unknown everywhere and so favours no node.
+    """
+    unknown_cpu = 1.0 if any(node.cpu for node in nodes) else 0.0
+    return [
+        1
+        + settings.cpu_weight * (node.cpu.latest if node.cpu else unknown_cpu)
+        + settings.gpu_weight * gpu_utilization(node)
+        for node in nodes
+    ]

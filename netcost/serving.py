@@ -1,0 +1,62 @@
+"""What netcost's long-running parts share: an HTTP listener, and ending cleanly on a signal."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from netcost.errors import InputError, NetcostError
+from netcost.model.addresses import Endpoint, is_ipv6
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+
+@asynccontextmanager
+async def listening(app: "web.Application", endpoint: Endpoint) -> AsyncIterator[Endpoint]:
+    """Serves `app`, and gives the endpoint with its real port. A handler ends with its caller."""
+    from aiohttp import web  # The probe serves no HTTP, and does without this module's memory.
+
+    listener = _listen(endpoint)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=1024).start()
+        yield Endpoint(endpoint.host, listener.getsockname()[1])
+    finally:
+        await runner.cleanup()
+
+
+def _listen(endpoint: Endpoint) -> socket.socket:
+    both_families = endpoint.host in ("", "::") and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both_families or is_ipv6(endpoint.host) else socket.AF_INET
+    try:
+        return socket.create_server(endpoint, family=family, dualstack_ipv6=both_families)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise InputError(f"cannot listen on {endpoint}: {reason}") from None
+
+
+async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
+    """Runs endless loops until one fails. An error meant for the user comes out unwrapped."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for loop in loops:
+                group.create_task(loop)
+    except* NetcostError as errors:
+        raise errors.exceptions[0] from None
+
+
+def run_until_signalled(service: Coroutine[Any, Any, None]) -> None:
+    """Runs `service`, and cancels it on SIGTERM or SIGINT so that it can clean up."""
+
+    async def main() -> None:
+        task = asyncio.create_task(service)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
