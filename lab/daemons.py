@@ -1,0 +1,54 @@
+"""Long-running programs, each with a log file."""
+
+import socket
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lab.waiting import wait_for
+from netcost_cli.demo.namespace import Namespace
+from netcost_cli.demo.processes import Argument, ProcessGroup
+
+
+@dataclass(frozen=True)
+class Daemon:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    @classmethod
+    def start(
+        cls, place: ProcessGroup | Namespace, log: Path, *command: Argument, **options: Any
+    ) -> "Daemon":
+        """Start a program that ends, at the latest, when `place` is closed."""
+        with log.open("ab") as output:
+            return cls(place.spawn(*command, stdout=output, stderr=output, **options), log)
+
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 60) -> None:
+        """Like `wait_for`, but gives up once the program exits, and quotes its log on failure."""
+
+        def holds() -> object:
+            if self.process.poll() is not None:
+                raise RuntimeError(f"exit status {self.process.returncode} instead of {what}")
+            return condition()
+
+        try:
+            wait_for(holds, what, timeout)
+        except (RuntimeError, TimeoutError) as error:
+            error.add_note(f"{self.log} ends with:\n{self.log.read_text(errors='replace')[-3000:]}")
+            raise
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def flags(**values: object) -> list[str]:
+    """`flags(secure_port=0)` is `["--secure-port=0"]`."""
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]

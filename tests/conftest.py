@@ -1,0 +1,59 @@
+"""Fixtures that all tests share: private networks and a real control plane."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lab import programs
+from lab.control_plane import ControlPlane
+from lab.requirements import require_programs, require_root, unavailable
+from netcost_cli.demo.network import Network
+from netcost_cli.demo.processes import CommandError
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    max_examples=50,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000
+)
+settings.load_profile("quick")
+
+MARKER_OF_FIXTURE = {"namespaces": "network", "control_plane": "cluster"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark tests by the fixtures that they use, so that none slips into the quick subset."""
+    for item in items:
+        for fixture in MARKER_OF_FIXTURE.keys() & getattr(item, "fixturenames", ()):
+            item.add_marker(MARKER_OF_FIXTURE[fixture])
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    """Leave to make networks, for fixtures that keep a `Network` longer than one test."""
+    require_root()
+    require_programs(*programs.NETWORK)
+    try:
+        Network().close()
+    except CommandError as error:
+        unavailable(f"needs network namespaces ({error})")
+
+
+@pytest.fixture
+def network(namespaces):
+    """An empty private network."""
+    with Network() as network:
+        yield network
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    """An API server on loopback, shared by one module's tests; `clear()` empties it."""
+    require_programs(*programs.CONTROL_PLANE)
+    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as control_plane:
+        yield control_plane
