@@ -1,0 +1,182 @@
+"""The one reader and writer of CSV, as people type it and spreadsheets save it."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from netcost.errors import InputError
+from netcost.formats.numbers import DecimalMark, decimal_mark, parse_amount
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_ROWS = 50
+_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
+# A spreadsheet would run the first kind as a formula, and respell the others as numbers.
+_NOT_KEPT_AS_TEXT = re.compile(r"[-+=@'#\s].*|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}", re.DOTALL)
+
+_Record = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    required: bool = False
+    units: Mapping[str, float] | None = None
+    """For a column of numbers: what may follow one, in lower case, and what that multiplies by."""
+    stem: str | None = None
+    """A header that holds this word was meant as this column, and must not be passed over."""
+
+
+@dataclass(frozen=True)
+class _Layout:
+    origin: str
+    positions: Mapping[str, int]
+    units: Mapping[str, Mapping[str, float]]
+    mark: DecimalMark | None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    _cells: list[str]
+    _layout: _Layout
+
+    def text(self, column: str) -> str:
+        """The cell without the guard that kept it text; empty if the file lacks the column."""
+        cell = self._cell(column)
+        if cell.startswith('="') and cell.endswith('"'):
+            return cell[2:-1]
+        return cell.removeprefix("'")
+
+    def number(self, column: str) -> float | None:
+        """None if the cell is empty or says that there is no value."""
+        cell = self.text(column)
+        if cell.lower() in _NO_VALUE:
+            return None
+        try:
+            return parse_amount(cell, self._layout.units[column], self._layout.mark)
+        except InputError as error:
+            raise self.error(column, str(error)) from None
+
+    def error(self, column: str, problem: str) -> InputError:
+        """`problem` continues a sentence that begins with the cell's value."""
+        place = f"{self._layout.origin}, line {self.line}, column `{column}`"
+        return InputError(f"{place}: {_shortened(self._cell(column))!r} {problem}")
+
+    def _cell(self, column: str) -> str:
+        at = self._layout.positions.get(column)
+        return self._cells[at] if at is not None and at < len(self._cells) else ""
+
+
+def parse_rows(text: str, columns: Sequence[Column], *, origin: str) -> list[Row]:
+    """The rows below the header, without blank rows, comments and repeats of the header."""
+    delimiter, header_line, header = _find_header(text, columns, origin)
+    positions = _positions(header, columns, f"{origin}, line {header_line}")
+    records = []
+    for line, cells in _records(text, delimiter, origin):
+        if line <= header_line or cells == header:
+            continue
+        if len(cells) > len(header):
+            raise InputError(
+                f"{origin}, line {line}: {_shortened(cells[-1])!r} is in column {len(cells)}, but "
+                f"the header has {len(header)}; put quotes around a value that holds {delimiter!r}"
+            )
+        records.append((line, cells))
+    units = {c.name: c.units for c in columns if c.units is not None and c.name in positions}
+    numbers = [positions[name] for name in units]
+    mark = decimal_mark(
+        (cells[at] for _, cells in records for at in numbers if at < len(cells)),
+        # Spreadsheets separate with semicolons where the comma is taken for decimals.
+        usual="," if delimiter == ";" else ".",
+    )
+    layout = _Layout(origin, positions, units, mark)
+    return [Row(line, cells, layout) for line, cells in records]
+
+
+def format_rows(header: Sequence[str], rows: Iterable[Mapping[str, str | float | None]]) -> str:
+    """CSV that `parse_rows` reads back, and in which a spreadsheet keeps text as text."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([_format_cell(row.get(column)) for column in header] for row in rows)
+    return output.getvalue()
+
+
+def _format_cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if _NOT_KEPT_AS_TEXT.fullmatch(value) else value
+    return "" if value is None else f"{value:.12g}"
+
+
+def _records(text: str, delimiter: str, origin: str) -> Iterator[_Record]:
+    """Each row that says something, with its first line's number and no empty cells at its end."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for record in reader:
+            # Files that were joined end to end have a byte-order mark in the middle.
+            cells = [cell.replace("\ufeff", "").strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].startswith("#"):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{origin}, line {line}: {error}; is a quote left open?") from None
+
+
+def _find_header(text: str, columns: Sequence[Column], origin: str) -> tuple[str, int, list[str]]:
+    """The delimiter is whichever one splits an early row into the required names."""
+    required = [column.name for column in columns if column.required]
+    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    candidates = [
+        (delimiter, line, cells)
+        for delimiter in (declared[1] if declared else _DELIMITERS)
+        for line, cells in islice(_records(text, delimiter, origin), _MAX_TITLE_ROWS)
+    ]
+
+    def missing(cells: list[str]) -> list[str]:
+        keys = {_key(cell) for cell in cells}
+        return [name for name in required if _key(name) not in keys]
+
+    advice = f"it needs a header like `{','.join(required)}`"
+    if not candidates:
+        raise InputError(f"{origin} is empty; {advice}")
+    delimiter, line, cells = min(candidates, key=lambda c: (len(missing(c[2])), len(c[2]) < 2))
+    if absent := missing(cells):
+        raise InputError(
+            f"{origin}, line {line}: no column `{absent[0]}` in "
+            f"{_shortened(delimiter.join(cells))!r}; {advice}"
+        )
+    return delimiter, line, cells
+
+
+def _positions(header: list[str], columns: Sequence[Column], place: str) -> dict[str, int]:
+    names = {_key(column.name): column.name for column in columns}
+    positions: dict[str, int] = {}
+    for at, cell in enumerate(header):
+        if (name := names.get(_key(cell))) and positions.setdefault(name, at) != at:
+            raise InputError(f"{place}: there are two columns `{name}`; remove or rename one")
+    extras = {_key(cell): cell for cell in header if _key(cell) not in names}
+    for column in columns:
+        if column.stem and column.name not in positions:
+            alike = [key for key in extras if column.stem in key]
+            alike += difflib.get_close_matches(_key(column.name), extras, cutoff=0.85)
+            if alike:
+                raise InputError(
+                    f"{place}: the column {_shortened(extras[alike[0]])!r} would not be read; "
+                    f"name it `{column.name}` and give its values in that unit, or remove it"
+                )
+    return positions
+
+
+def _key(header: str) -> str:
+    """The same for `rtt_ms`, `RTT (ms)` and `rttMs`."""
+    return re.sub(r"[^\w%]|_", "", header.lower())
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,199 @@
+"""The matrix as CSV, with a row for each pair of nodes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import TypeVar, get_args
+
+import msgspec
+
+from netcost.errors import InputError
+from netcost.formats.csv import Column, Row, format_rows, parse_rows
+from netcost.model.api import BandwidthState, LatencyState
+from netcost.model.measurements import Bandwidth, Gpu, Latency, Load
+from netcost.model.snapshot import Link, MeasuredNode, Snapshot
+from netcost.model.units import MBIT
+from netcost.network.cost import gpu_utilization
+from netcost.network.matrix import Network, State
+
+T = TypeVar("T")
+
+_PERCENT = {"%": 0.01}
+COLUMNS = (
+    Column("source", required=True),
+    Column("target", required=True),
+    Column("rtt_ms", required=True, units={"us": 1e-3, "µs": 1e-3, "ms": 1, "s": 1e3}),
+    Column("bandwidth_mbps", stem="bandwidth", units={"mbps": 1, "mbit/s": 1, "gbit/s": 1e3}),
+    Column("loss_ratio", stem="loss", units=_PERCENT),
+    Column("cost_ms"),  # Written only: reading works it out again from the other columns.
+    Column("state"),
+    Column("bandwidth_state"),
+    Column("packets", units={}),
+    Column("mtu_black_hole"),
+    Column("source_site"),
+    Column("target_site"),
+    Column("target_cpu_ratio", units=_PERCENT),
+    Column("target_gpu_ratio", units=_PERCENT),
+)
+
+
+def parse_matrix_csv(text: str, *, origin: str, generated_at: datetime) -> Snapshot:
+    """A pair with a row in only one direction is taken to be the same in the other."""
+    rows = parse_rows(text, COLUMNS, origin=origin)
+    if not rows:
+        raise InputError(f"{origin} has no rows below its header")
+    given: dict[tuple[str, str], tuple[Link, Row]] = {}
+    for row in rows:
+        source, target = _name(row, "source"), _name(row, "target")
+        if source == target:
+            continue
+        link = Link(source=source, target=target, latency=_latency(row), bandwidth=_bandwidth(row))
+        first, first_row = given.setdefault((source, target), (link, row))
+        if first != link:
+            raise row.error(
+                "target",
+                f"is paired with {source!r} on line {first_row.line} too, with other values; "
+                "keep one of the rows",
+            )
+    links = [link for link, _ in given.values() if link.latency or link.bandwidth]
+    links += [
+        msgspec.structs.replace(link, source=link.target, target=link.source)
+        for link in links
+        if (link.target, link.source) not in given
+    ]
+    return Snapshot(generated_at=generated_at, nodes=_nodes(rows), links=links)
+
+
+def format_matrix_csv(network: Network, names: Sequence[str]) -> str:
+    """Every input of the cost stands beside it, and a state says which are only estimates."""
+    return format_rows([column.name for column in COLUMNS], _pairs(network, names))
+
+
+def _pairs(network: Network, names: Sequence[str]) -> Iterator[dict[str, str | float | None]]:
+    nodes = {node.name: node for node in network.snapshot.nodes}
+    latencies = {(link.source, link.target): link.latency for link in network.snapshot.links}
+    for source in names:
+        matrix = network.matrix([source], names)
+        for at, target in enumerate(names):
+            if source == target and len(names) > 1:
+                continue
+            state, node = State(matrix.state[0, at]), nodes[target]
+            latency = latencies[source, target] if state == State.MEASURED else None
+            yield {
+                "source": source,
+                "target": target,
+                "rtt_ms": _known(matrix.rtt_seconds[0, at] * 1e3),
+                "bandwidth_mbps": _known(matrix.bandwidth_bytes_per_second[0, at] / MBIT),
+                # A measured round trip must not vouch for an estimated loss.
+                "loss_ratio": latency.loss_ratio if latency else _known(matrix.loss_ratio[0, at]),
+                "cost_ms": _known(matrix.cost_seconds[0, at] * 1e3),
+                "state": state.name.lower(),
+                "bandwidth_state": State(matrix.bandwidth_state[0, at]).name.lower(),
+                "packets": latency.packets if latency else None,
+                "mtu_black_hole": "true" if latency and latency.mtu_black_hole else None,
+                "source_site": nodes[source].site,
+                "target_site": node.site,
+                "target_cpu_ratio": node.cpu.latest if node.cpu else None,
+                "target_gpu_ratio": gpu_utilization(node) if node.gpus else None,
+            }
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def _latency(row: Row) -> Latency | None:
+    state, loss = _state(row, "state", get_args(LatencyState)), _ratio(row, "loss_ratio")
+    if state == "unreachable" or (loss == 1 and not state):
+        return Latency(reachable=False, loss_ratio=1.0)
+    if state not in ("", "measured"):
+        return None
+    rtt_ms = _within(row, "rtt_ms", 1e-6, 60_000)
+    if rtt_ms is None:
+        return None
+    packets = _within(row, "packets", 0, 1e15)
+    return Latency(
+        reachable=True,
+        rtt_seconds=rtt_ms / 1e3,
+        loss_ratio=loss,
+        packets=None if packets is None else round(packets),
+        mtu_black_hole=_state(row, "mtu_black_hole", ("true", "false")) == "true",
+    )
+
+
+def _bandwidth(row: Row) -> Bandwidth | None:
+    state = _state(row, "bandwidth_state", get_args(BandwidthState))
+    if state not in ("", "measured", "lower_bound"):
+        return None
+    if _ratio(row, "loss_ratio") == 1 and row.number("bandwidth_mbps") == 0:
+        return None
+    mbps = _within(row, "bandwidth_mbps", 1 / MBIT, 1e13 / MBIT)
+    if mbps is None:
+        return None
+    return Bandwidth(bytes_per_second=mbps * MBIT, lower_bound=state == "lower_bound")
+
+
+def _nodes(rows: Sequence[Row]) -> list[MeasuredNode]:
+    states: dict[str, set[str]] = {}
+    sites: dict[str, str] = {}
+    cpus: dict[str, float] = {}
+    gpus: dict[str, float] = {}
+    for row in rows:
+        for end in ("source", "target"):
+            states.setdefault(row.text(end), set()).add(row.text("state").lower())
+            _note(sites, row, end, f"{end}_site", row.text(f"{end}_site") or None)
+        _note(cpus, row, "target", "target_cpu_ratio", _ratio(row, "target_cpu_ratio"))
+        _note(gpus, row, "target", "target_gpu_ratio", _ratio(row, "target_gpu_ratio"))
+    # Once any pair is measured, only a node that is down is left without estimates.
+    any_measured = any("measured" in seen for seen in states.values())
+    return [
+        MeasuredNode(
+            name=name,
+            state="not_ready" if any_measured and seen == {"unknown"} else "ready",
+            site=sites.get(name),
+            cpu=Load(latest=cpus[name], mean=cpus[name], deviation=0) if name in cpus else None,
+            gpus=[Gpu(id="all", vendor="unknown", utilization_ratio=gpus[name])]
+            if name in gpus
+            else [],
+        )
+        for name, seen in sorted(states.items())
+    ]
+
+
+def _note(facts: dict[str, T], row: Row, end: str, column: str, value: T | None) -> None:
+    """Keeps a fact about the node at one `end` of the row; all its rows must agree."""
+    node = row.text(end)
+    if value is not None and facts.setdefault(node, value) != value:
+        raise row.error(
+            column, f"differs from {facts[node]!r}, which {node!r} has above; make them agree"
+        )
+
+
+def _name(row: Row, column: str) -> str:
+    name = row.text(column)
+    if not 0 < len(name) <= 253 or not name.isprintable():
+        raise row.error(column, "is not a node's name; write 1 to 253 characters on one line")
+    return name
+
+
+def _state(row: Row, column: str, choices: Sequence[str]) -> str:
+    state = row.text(column).lower()
+    if state and state not in choices:
+        raise row.error(column, f"is not one of {', '.join(choices)}; choose one, or none")
+    return state
+
+
+def _ratio(row: Row, column: str) -> float | None:
+    ratio = row.number(column)
+    if ratio is not None and not 0 <= ratio <= 1:
+        raise row.error(column, "is not between 0 and 1; write five percent as 0.05 or 5%")
+    return ratio
+
+
+def _within(row: Row, column: str, lowest: float, highest: float) -> float | None:
+    value = row.number(column)
+    if value is not None and value < lowest:
+        raise row.error(column, "is too small to be a measurement; leave it empty if it is unknown")
+    if value is not None and value > highest:
+        raise row.error(column, f"is over the limit of {highest:.0f}; check its unit")
+    return value
