@@ -13,6 +13,8 @@ from netcost.formats.numbers import DecimalMark, decimal_mark, parse_amount
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
+_END = "\n# end"
+"""A comment, unless an open quote swallows it with all the rows before it."""
 _NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 # A spreadsheet would run the first kind as a formula, and respell the others as numbers.
 _NOT_KEPT_AS_TEXT = re.compile(r"[-+=@'#\s].*|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}", re.DOTALL)
@@ -46,6 +48,8 @@ class Row:
 
     def text(self, column: str) -> str:
         """The cell without the guard that kept it text; empty if the file lacks the column."""
+        if column not in self._layout.positions:
+            return ""
         cell = self._cell(column)
         if cell.startswith('="') and cell.endswith('"'):
             return cell[2:-1]
@@ -53,6 +57,8 @@ class Row:
 
     def number(self, column: str) -> float | None:
         """None if the cell is empty or says that there is no value."""
+        if column not in self._layout.units:
+            return None
         cell = self.text(column)
         if cell.lower() in _NO_VALUE:
             return None
@@ -76,9 +82,11 @@ def parse_rows(text: str, columns: Sequence[Column], *, origin: str) -> list[Row
     delimiter, header_line, header = _find_header(text, columns, origin)
     positions = _positions(header, columns, f"{origin}, line {header_line}")
     records = []
-    for line, cells in _records(text, delimiter, origin):
+    for line, cells in _records(text + _END, delimiter, origin):
         if line <= header_line or cells == header:
             continue
+        if cells[-1].endswith(_END):
+            raise InputError(f"{origin}, line {line}: a quote is never closed; close or remove it")
         if len(cells) > len(header):
             raise InputError(
                 f"{origin}, line {line}: {_shortened(cells[-1])!r} is in column {len(cells)}, but "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TypeVar, get_args
 
-import msgspec
+from msgspec.structs import replace
 
 from netcost.errors import InputError
 from netcost.formats.csv import Column, Row, format_rows, parse_rows
@@ -57,7 +57,7 @@ def parse_matrix_csv(text: str, *, origin: str, generated_at: datetime) -> Snaps
             )
     links = [link for link, _ in given.values() if link.latency or link.bandwidth]
     links += [
-        msgspec.structs.replace(link, source=link.target, target=link.source)
+        replace(link, source=link.target, target=link.source)
         for link in links
         if (link.target, link.source) not in given
     ]
@@ -125,8 +125,8 @@ def _bandwidth(row: Row) -> Bandwidth | None:
     state = _state(row, "bandwidth_state", get_args(BandwidthState))
     if state not in ("", "measured", "lower_bound"):
         return None
-    if _ratio(row, "loss_ratio") == 1 and row.number("bandwidth_mbps") == 0:
-        return None
+    if row.number("bandwidth_mbps") == 0 and row.number("loss_ratio") == 1:
+        return None  # How other tools write down a dead link.
     mbps = _within(row, "bandwidth_mbps", 1 / MBIT, 1e13 / MBIT)
     if mbps is None:
         return None
@@ -171,8 +171,10 @@ def _note(facts: dict[str, T], row: Row, end: str, column: str, value: T | None)
 
 def _name(row: Row, column: str) -> str:
     name = row.text(column)
-    if not 0 < len(name) <= 253 or not name.isprintable():
-        raise row.error(column, "is not a node's name; write 1 to 253 characters on one line")
+    if not name:
+        raise row.error(column, "names no node; name one, or remove the row")
+    if len(name) > 253 or not name.isprintable():
+        raise row.error(column, "is not a node's name; use up to 253 visible characters")
     return name
 
 

@@ -13,7 +13,7 @@ def read_matrix(path: Path) -> Snapshot:
     """The content decides the format, not the name. `-` is standard input."""
     text = read_text(path)
     origin = "standard input" if str(path) == "-" else str(path)
-    if not text.lstrip().startswith("{"):
+    if not text.lstrip().startswith("{") and '"generated_at":' not in text:
         return parse_matrix_csv(text, origin=origin, generated_at=_saved_at(path))
     try:
         return Snapshot.from_json(text)

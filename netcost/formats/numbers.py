@@ -9,6 +9,7 @@ from netcost.errors import InputError
 
 DecimalMark = Literal[".", ","]
 
+_PLAIN = re.compile(r"[0-9]{1,20}(?:\.[0-9]*)?")
 _AMOUNT = re.compile(r"([-+]?[0-9.,](?:[0-9.,'\u2019\s]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)\s*(.*)")
 
 
@@ -44,6 +45,8 @@ def decimal_mark(cells: Iterable[str], *, usual: DecimalMark) -> DecimalMark | N
 
 def parse_amount(text: str, units: Mapping[str, float], mark: DecimalMark | None) -> float:
     """The number, times its unit if it has one. An error continues a sentence about `text`."""
+    if mark == "." and _PLAIN.fullmatch(text):
+        return float(text)
     match = _AMOUNT.fullmatch(text.replace("\u2212", "-"))
     readings = {m: _read(match[1], m) for m in _possible_marks(match[1])} if match else {}
     if not match or not readings or not all(map(math.isfinite, readings.values())):
