@@ -1,0 +1,69 @@
+# Every target sets up what it needs. ARGS goes to the demo or to pytest.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# Debian keeps tc and nft off an ordinary user's PATH.
+export PATH := $(CURDIR)/.tools/kubernetes/bin:$(PATH):/usr/sbin:/sbin
+
+PLATFORMS ?= linux/amd64,linux/arm64
+TAG ?= $(shell sed -n 's/^appVersion: //p' daemonset/chart/Chart.yaml)
+
+.PHONY: help demo test test-quick lint format tools manifest constraints images
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: $(VENV)/installed ## Measure six hosts on this machine, and place a pod among them
+	@scripts/install-programs.sh demo || echo "The demo goes on without them."
+	@$(BIN)/netcost demo $(ARGS)
+
+test: $(VENV)/installed-dev tools ## Run every test
+	$(BIN)/pytest $(ARGS)
+
+test-quick: $(VENV)/installed-dev ## Run the tests that need no network or cluster
+	$(BIN)/pytest -m "not network and not cluster and not slow" $(ARGS)
+
+lint: $(VENV)/installed-dev ## Check style, types and import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed-dev ## Fix what ruff can
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+tools: ## Install the programs that the tests run
+	@scripts/install-programs.sh all || echo "The tests that need them will not run."
+
+manifest: ## Render daemonset/netcost.yaml from the chart
+	@command -v helm > /dev/null || scripts/install-programs.sh kubernetes
+	daemonset/render.sh > daemonset/netcost.yaml.new
+	mv daemonset/netcost.yaml.new daemonset/netcost.yaml
+
+constraints: ## Pin the newest versions of all dependencies
+	$(PYTHON) -m venv --clear .tools/newest
+	.tools/newest/bin/pip install --quiet ".[dev]"
+	{ echo '# The versions that netcost is tested with. Renew with `make constraints`.'; \
+	  .tools/newest/bin/pip freeze --exclude netcost; } > constraints.txt
+	rm -r .tools/newest
+
+images: ## Build both images with Docker, and push them to REGISTRY
+	$(if $(REGISTRY),,$(error name a registry: make images REGISTRY=registry.example.com/team))
+	docker buildx build --platform $(PLATFORMS) --push --tag $(REGISTRY)/netcost-probe:$(TAG) --target probe .
+	docker buildx build --platform $(PLATFORMS) --push --tag $(REGISTRY)/netcost:$(TAG) .
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import ensurepip' 2> /dev/null || scripts/install-programs.sh venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ $(VENV)/installed
