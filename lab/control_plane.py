@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from lab import http, programs
+from lab.addresses import api_service_address, host_and_port, service_range
 from lab.daemons import Daemon, flags, free_port
 from netcost_cli.demo.network import Host
 from netcost_cli.demo.processes import Argument, ProcessGroup, run
-
-SERVICE_RANGE = "10.96.0.0/16"
-_API_SERVICE_ADDRESS = "10.96.0.1"
 
 Object = dict[str, Any]
 
@@ -34,8 +32,9 @@ class ControlPlane:
         # The same, for programs that run in the host's network.
         self.internal_kubeconfig = directory / "internal.kubeconfig"
         self._host = host
-        self._address = host.address if host else "127.0.0.1"
-        self._port = free_port()
+        self._addresses = host.addresses if host else ("127.0.0.1",)
+        self._address = self._addresses[0]
+        self._port = 6443 if host else free_port()
         self.url = f"https://127.0.0.1:{host.forward(self._port) if host else self._port}"
         self._certificate = directory / "apiserver.crt"
         self._key = directory / "apiserver.key"
@@ -169,7 +168,7 @@ class ControlPlane:
     def _write_credentials(self) -> None:
         """One self-signed key pair serves TLS, is its own authority and signs tokens."""
         self.directory.mkdir(parents=True, exist_ok=True)
-        names = f"IP:127.0.0.1,IP:{self._address},IP:{_API_SERVICE_ADDRESS}"
+        names = f"IP:127.0.0.1,IP:{self._address},IP:{api_service_address(self._address)}"
         run(
             *(programs.find("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"),
             *("-subj", "/CN=lab", "-addext", f"subjectAltName={names},DNS:kubernetes.default.svc"),
@@ -178,7 +177,7 @@ class ControlPlane:
         )
         self._tls = ssl.create_default_context(cafile=self._certificate)
         (self.directory / "tokens.csv").write_text(f"{self._admin_token},admin,0,system:masters\n")
-        internal_url = f"https://{self._address}:{self._port}"
+        internal_url = f"https://{host_and_port(self._address, self._port)}"
         self._write_kubeconfig(self.kubeconfig, self.url, self._admin_token)
         self._write_kubeconfig(self.internal_kubeconfig, internal_url, self._admin_token)
 
@@ -232,7 +231,7 @@ class ControlPlane:
                 service_account_issuer="https://kubernetes.default.svc",
                 service_account_key_file=self._key,
                 service_account_signing_key_file=self._key,
-                service_cluster_ip_range=SERVICE_RANGE,
+                service_cluster_ip_range=",".join(map(service_range, self._addresses)),
                 kubelet_preferred_address_types="InternalIP",
             ),
             *([] if self._host else without_kubelets),

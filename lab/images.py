@@ -1,0 +1,118 @@
+"""Container images, built with buildah and no registry. Layers are cached in .tools/images."""
+
+import shutil
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab import programs
+from lab.daemons import Daemon, flags
+from netcost_cli.demo.processes import Argument, ProcessGroup, run
+
+REGISTRY = "localhost"
+TAG = "lab"
+# It sleeps, so it serves as the pods' sandbox and as a workload.
+BUSYBOX = f"{REGISTRY}/busybox:{TAG}"
+KUBE_SCHEDULER = f"{REGISTRY}/kube-scheduler"
+
+_CACHE = programs.TOOLS / "images"
+_DEBIAN = f"{REGISTRY}/debian:{TAG}"
+
+_IMPORTING_CONTAINERD = """
+version = 2
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+"""
+_BUSYBOX_FILE = """
+FROM scratch
+COPY busybox /bin/busybox
+RUN ["/bin/busybox", "--install", "-s", "/bin"]
+USER 65532
+ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]
+"""
+_KUBE_SCHEDULER_FILE = f"""
+FROM {_DEBIAN}
+COPY kube-scheduler /usr/local/bin/kube-scheduler
+"""
+_DEBIAN_FILE = """
+FROM scratch
+ADD debian.tar /
+COPY pip.conf host-authorities.crt /etc/
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+"""
+
+
+@contextmanager
+def image_store(directory: Path) -> Iterator[Path]:
+    """A containerd root with all images unpacked, of which each node takes a copy."""
+    root, address, archive = directory / "root", directory / "socket", directory / "image.tar"
+    config = directory / "containerd.toml"
+    config.write_text(_IMPORTING_CONTAINERD)
+    options = flags(config=config, root=root, state=directory / "state", address=address)
+    ctr = (programs.find("ctr"), *flags(address=address, namespace="k8s.io", connect_timeout="60s"))
+    images = build_images()
+    try:
+        with ProcessGroup() as processes:
+            log = directory / "containerd.log"
+            Daemon.start(processes, log, programs.find("containerd"), *options)
+            for image in images:
+                _buildah("push", image, f"docker-archive:{archive}:{image}")
+                run(*ctr, "images", "import", archive)
+                archive.unlink()
+        yield root
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def build_images() -> list[str]:
+    """Build the project's Dockerfile, and stand-ins for what a cluster would pull; name them."""
+    _build_debian()
+    version = run(programs.find("kube-scheduler"), "--version").split()[-1].partition("+")[0]
+    kube_scheduler = f"{KUBE_SCHEDULER}:{version}"
+    _build_around_program("busybox", BUSYBOX, _BUSYBOX_FILE)
+    _build_around_program("kube-scheduler", kube_scheduler, _KUBE_SCHEDULER_FILE)
+    targets = {"probe": f"{REGISTRY}/netcost-probe:{TAG}", "full": f"{REGISTRY}/netcost:{TAG}"}
+    for target, image in targets.items():
+        _build(image, programs.REPOSITORY, f"--target={target}", f"--build-arg=BASE={_DEBIAN}")
+    return [BUSYBOX, kube_scheduler, *targets.values()]
+
+
+def _build_debian() -> None:
+    """Make the stand-in for the Dockerfile's base image from Debian's packages."""
+    if _DEBIAN in _buildah("images", "--format={{.Name}}:{{.Tag}}").split():
+        return
+    context = _context("debian", _DEBIAN_FILE)
+    bootstrap = (programs.find("mmdebstrap"), "--variant=apt", "bookworm", context / "debian.tar")
+    run("unshare", "--mount", *bootstrap)
+    # pip trusts what this machine trusts, which matters behind a proxy or a mirror.
+    authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
+    bundle = "".join(map(ssl.DER_cert_to_PEM_cert, authorities))
+    (context / "host-authorities.crt").write_text(bundle)
+    (context / "pip.conf").write_text("[global]\ncert = /etc/host-authorities.crt\n")
+    _build(_DEBIAN, context)
+    shutil.rmtree(context)
+
+
+def _build_around_program(program: str, image: str, dockerfile: str) -> None:
+    context = _context(program, dockerfile)
+    shutil.copy2(programs.find(program), context)
+    _build(image, context)
+
+
+def _context(name: str, dockerfile: str) -> Path:
+    context = _CACHE / "contexts" / name
+    context.mkdir(parents=True, exist_ok=True)
+    (context / "Dockerfile").write_text(dockerfile)
+    return context
+
+
+def _build(image: str, context: Path, *options: str) -> None:
+    _buildah(
+        "bud", "--isolation=chroot", "--layers", "--pull-never", "--tag", image, *options, context
+    )
+
+
+def _buildah(*arguments: Argument) -> str:
+    storage = (f"--root={_CACHE}/storage", f"--runroot={_CACHE}/run", "--storage-driver=overlay")
+    # A mount namespace of its own, so that an interrupted build leaves nothing mounted.
+    return run("unshare", "--mount", programs.find("buildah"), *storage, *arguments)

@@ -1,0 +1,81 @@
+"""netcost's chart, installed on a lab cluster."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lab import http, images, programs
+from lab.cluster import Cluster
+from lab.waiting import wait_for
+from netcost_cli.demo.processes import CommandError
+
+CHART = programs.REPOSITORY / "daemonset" / "chart"
+NAME = NAMESPACE = "netcost"
+
+_LAB_IMAGES = {
+    "image": {"registry": images.REGISTRY, "tag": images.TAG, "pullPolicy": "Never"},
+    "scheduler": {"kubeScheduler": {"repository": images.KUBE_SCHEDULER}},
+}
+
+
+@dataclass(frozen=True)
+class Release:
+    cluster: Cluster
+    exporter_url: str
+
+    def get(self, path: str) -> Any:
+        return http.request("GET", self.exporter_url + path)
+
+    def pairs(self, field: str) -> dict[tuple[str, str], Any]:
+        """One field of the matrix, by source and target, without the diagonal."""
+        matrix = self.get("/api/v1/matrix")
+        return {
+            (source, target): value
+            for source, row in zip(matrix["nodes"], matrix[field], strict=True)
+            for target, value in zip(matrix["nodes"], row, strict=True)
+            if source != target
+        }
+
+    def wait_until_measured(self, field: str = "bandwidth_state", timeout: float = 120) -> None:
+        """Wait until a state field says that every pair of the cluster's nodes is measured."""
+        count = len(self.cluster.nodes)
+
+        def measured() -> bool:
+            states = self.pairs(field)
+            assert len(states) == count * (count - 1), states
+            assert set(states.values()) <= {"measured", "lower_bound"}, states
+            return True
+
+        wait_for(measured, f"every pair's {field} to be measured", timeout)
+
+    def pods(self, component: str) -> Any:
+        path = f"/api/v1/namespaces/{NAMESPACE}/pods"
+        selector = f"labelSelector=app.kubernetes.io/component%3D{component}"
+        return self.cluster.control_plane.request("GET", f"{path}?{selector}")["items"]
+
+
+def install(
+    cluster: Cluster,
+    values: Mapping[str, object] | None = None,
+    *,
+    pod_security: str = "restricted",
+) -> Release:
+    """Install or upgrade the chart with the lab's images, and wait until its pods are ready."""
+    control_plane = cluster.control_plane
+    labels = {"pod-security.kubernetes.io/enforce": pod_security}
+    control_plane.apply(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
+    )
+    options = [f"--namespace={NAMESPACE}", "--wait", "--timeout=120s"]
+    for name, content in ("images", _LAB_IMAGES), ("chosen", values or {}):
+        path = control_plane.directory / f"values-{name}.json"
+        path.write_text(json.dumps(content))
+        options.append(f"--values={path}")
+    try:
+        control_plane.helm("upgrade", "--install", NAME, CHART, *options)
+    except CommandError as error:
+        error.add_note(control_plane.kubectl("get", "pods,events", f"--namespace={NAMESPACE}"))
+        error.add_note(f"The pods' logs are in {control_plane.directory}/*/pods")
+        raise
+    return Release(cluster, cluster.service_url(NAMESPACE, f"{NAME}-exporter"))
