@@ -19,7 +19,7 @@ async def listening(app: "web.Application", endpoint: Endpoint) -> AsyncIterator
     """Serves `app`, and gives the endpoint with its real port. A handler ends with its caller."""
     from aiohttp import web  # The probe serves no HTTP, and does without this module's memory.
 
-    listener = _listen(endpoint)
+    listener = open_listener(endpoint)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -29,7 +29,7 @@ async def listening(app: "web.Application", endpoint: Endpoint) -> AsyncIterator
         await runner.cleanup()
 
 
-def _listen(endpoint: Endpoint) -> socket.socket:
+def open_listener(endpoint: Endpoint) -> socket.socket:
     both_families = endpoint.host in ("", "::") and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both_families or is_ipv6(endpoint.host) else socket.AF_INET
     try:
