@@ -15,7 +15,7 @@ _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
 _END = "\n# end"
 """A comment, unless an open quote swallows it with all the rows before it."""
-_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
+_NO_VALUE = {"-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 # A spreadsheet would run the first kind as a formula, and respell the others as numbers.
 _NOT_KEPT_AS_TEXT = re.compile(r"[-+=@'#\s].*|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}", re.DOTALL)
 
@@ -33,9 +33,8 @@ class Column:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _File:
     origin: str
-    positions: Mapping[str, int]
     units: Mapping[str, Mapping[str, float]]
     mark: DecimalMark | None
 
@@ -43,38 +42,27 @@ class _Layout:
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    _cells: list[str]
-    _layout: _Layout
+    _cells: Mapping[str, str]
+    _file: _File
 
     def text(self, column: str) -> str:
-        """The cell without the guard that kept it text; empty if the file lacks the column."""
-        if column not in self._layout.positions:
-            return ""
-        cell = self._cell(column)
-        if cell.startswith('="') and cell.endswith('"'):
-            return cell[2:-1]
-        return cell.removeprefix("'")
+        """Empty if the file lacks the column."""
+        return self._cells.get(column, "")
 
     def number(self, column: str) -> float | None:
         """None if the cell is empty or says that there is no value."""
-        if column not in self._layout.units:
-            return None
-        cell = self.text(column)
-        if cell.lower() in _NO_VALUE:
+        cell = self._cells.get(column)
+        if not cell or cell.lower() in _NO_VALUE:
             return None
         try:
-            return parse_amount(cell, self._layout.units[column], self._layout.mark)
+            return parse_amount(cell, self._file.units[column], self._file.mark)
         except InputError as error:
             raise self.error(column, str(error)) from None
 
     def error(self, column: str, problem: str) -> InputError:
         """`problem` continues a sentence that begins with the cell's value."""
-        place = f"{self._layout.origin}, line {self.line}, column `{column}`"
-        return InputError(f"{place}: {_shortened(self._cell(column))!r} {problem}")
-
-    def _cell(self, column: str) -> str:
-        at = self._layout.positions.get(column)
-        return self._cells[at] if at is not None and at < len(self._cells) else ""
+        place = f"{self._file.origin}, line {self.line}, column `{column}`"
+        return InputError(f"{place}: {_shortened(self.text(column))!r} {problem}")
 
 
 def parse_rows(text: str, columns: Sequence[Column], *, origin: str) -> list[Row]:
@@ -92,16 +80,16 @@ def parse_rows(text: str, columns: Sequence[Column], *, origin: str) -> list[Row
                 f"{origin}, line {line}: {_shortened(cells[-1])!r} is in column {len(cells)}, but "
                 f"the header has {len(header)}; put quotes around a value that holds {delimiter!r}"
             )
-        records.append((line, cells))
+        named = {name: _unguarded(cells[at]) for name, at in positions.items() if at < len(cells)}
+        records.append((line, named))
     units = {c.name: c.units for c in columns if c.units is not None and c.name in positions}
-    numbers = [positions[name] for name in units]
     mark = decimal_mark(
-        (cells[at] for _, cells in records for at in numbers if at < len(cells)),
+        (named.get(name, "") for _, named in records for name in units),
         # Spreadsheets separate with semicolons where the comma is taken for decimals.
         usual="," if delimiter == ";" else ".",
     )
-    layout = _Layout(origin, positions, units, mark)
-    return [Row(line, cells, layout) for line, cells in records]
+    file = _File(origin, units, mark)
+    return [Row(line, named, file) for line, named in records]
 
 
 def format_rows(header: Sequence[str], rows: Iterable[Mapping[str, str | float | None]]) -> str:
@@ -117,6 +105,11 @@ def _format_cell(value: str | float | None) -> str:
     if isinstance(value, str):
         return f"'{value}" if _NOT_KEPT_AS_TEXT.fullmatch(value) else value
     return "" if value is None else f"{value:.12g}"
+
+
+def _unguarded(cell: str) -> str:
+    """Without either of the marks that make a spreadsheet keep a cell as text."""
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
 
 
 def _records(text: str, delimiter: str, origin: str) -> Iterator[_Record]:

@@ -1,6 +1,7 @@
 """The matrix as a heat map or, with too many nodes for one, as a summary of its measured links."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from rich.console import Console
@@ -94,15 +95,14 @@ def _measured_links(
     for link in network.snapshot.links:
         if link.source in names and link.target in names:
             targets_of.setdefault(link.source, []).append(link.target)
-    pairs, values, states = [], [], []
+    pairs: list[tuple[str, str]] = []
+    values, states = [], []
     for source, targets in sorted(targets_of.items()):
         row_values, row_states = metric.read(network, network.matrix([source], targets))
-        for target, value, state in zip(targets, row_values[0], row_states[0], strict=True):
-            # A cost on a measured link counts even if its bandwidth is an estimate.
-            if state != State.UNKNOWN:
-                pairs.append((source, target))
-                values.append(value)
-                states.append(state)
+        known = row_states != State.UNKNOWN
+        pairs += [(source, target) for target in compress(targets, known[0])]
+        values += row_values[known].tolist()
+        states += row_states[known].tolist()
     return pairs, np.array(values), np.array(states, dtype=np.int64)
 
 
@@ -111,13 +111,13 @@ def _medians(
 ) -> tuple[Floats, States]:
     """Each median has the state of the link that it comes from."""
     links_of: dict[tuple[int, int], list[int]] = {}
-    for at in np.argsort(values).tolist():
+    for at in np.lexsort((values, states == State.UNREACHABLE)).tolist():
         links_of.setdefault(ends[at], []).append(at)
     medians = np.full((size, size), np.nan)
     median_states = np.full((size, size), State.UNKNOWN.value)
     for cell, links in links_of.items():
-        reachable = [at for at in links if states[at] != State.UNREACHABLE] or links
-        middle = reachable[len(reachable) // 2]
+        # Unreachable links stand last, and count only if there is no other.
+        middle = links[np.count_nonzero(states[links] != State.UNREACHABLE) // 2]
         medians[cell], median_states[cell] = values[middle], states[middle]
     return medians, median_states
 
