@@ -1,0 +1,65 @@
+"""Events on pods, written in the background and each only once."""
+
+import asyncio
+import logging
+import secrets
+from collections import OrderedDict
+from datetime import UTC, datetime
+
+from netcost.errors import NetcostError
+from netcost.kube.api import KubeApi
+from netcost.model.objects import Pod
+
+log = logging.getLogger(__name__)
+
+_QUEUE_LENGTH = 1000
+_REMEMBERED = 20_000
+_MESSAGE_LENGTH = 1024
+_PAUSE_SECONDS = 0.02
+"""Between writes: an outage that touches every pod must not flood the API server."""
+
+
+class EventRecorder:
+    """Writes what `record` is given while `run` runs. Events that cannot keep up are dropped."""
+
+    def __init__(self, api: KubeApi, *, component: str) -> None:
+        self._api = api
+        self._component = component
+        self._queue: asyncio.Queue[tuple[str, object]] = asyncio.Queue(_QUEUE_LENGTH)
+        self._recorded: OrderedDict[int, None] = OrderedDict()
+
+    def record(self, pod: Pod, reason: str, message: str, *, warning: bool = True) -> None:
+        identity = hash((pod.metadata.uid, reason, message))
+        if identity in self._recorded or self._queue.full():
+            return
+        self._recorded[identity] = None
+        if len(self._recorded) > _REMEMBERED:
+            self._recorded.popitem(last=False)
+        now = datetime.now(UTC).replace(microsecond=0)
+        event = {
+            "metadata": {"name": f"{pod.metadata.name[:230].rstrip('.-')}.{secrets.token_hex(8)}"},
+            "involvedObject": {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": pod.metadata.namespace,
+                "name": pod.metadata.name,
+                "uid": pod.metadata.uid,
+            },
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:_MESSAGE_LENGTH],
+            "source": {"component": self._component},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._queue.put_nowait((pod.metadata.namespace, event))
+
+    async def run(self) -> None:
+        while True:
+            namespace, event = await self._queue.get()
+            try:
+                await self._api.call("POST", f"/api/v1/namespaces/{namespace}/events", body=event)
+            except NetcostError as error:
+                log.warning("cannot write an event in %s: %s", namespace, error)
+            await asyncio.sleep(_PAUSE_SECONDS)
