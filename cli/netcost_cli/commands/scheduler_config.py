@@ -1,0 +1,39 @@
+"""`netcost scheduler-config`: the configuration for the kube-scheduler beside the extender."""
+
+import click
+import yaml
+
+from netcost_cli import options
+from netcost_cli.config import Command
+from netcost_cli.values import URL, Parsed
+from netcost_scheduler.extender.configuration import kube_scheduler_configuration
+from netcost_scheduler.settings import LeaseName, parse_lease_name
+
+
+@click.command("scheduler-config", cls=Command)
+@click.option(
+    "--extender", type=URL, default="http://127.0.0.1:2023", help="Where the extender listens."
+)
+@options.scheduler_names
+@click.option(
+    "--lease",
+    type=Parsed("namespace/name", parse_lease_name),
+    help="The Lease by which replicas elect a leader. Without it, run only one.",
+)
+@click.option(
+    "--kubeconfig",
+    metavar="FILE",
+    help="The path at which kube-scheduler finds its kubeconfig. In a pod it needs none.",
+)
+def command(
+    *,
+    extender: str,
+    scheduler_names: tuple[str, ...],
+    lease: LeaseName | None,
+    kubeconfig: str | None,
+) -> None:
+    """Print the kube-scheduler configuration that matches the extender."""
+    configuration = kube_scheduler_configuration(
+        extender_url=extender, scheduler_names=scheduler_names, lease=lease, kubeconfig=kubeconfig
+    )
+    click.echo(yaml.safe_dump(configuration, sort_keys=False), nl=False)

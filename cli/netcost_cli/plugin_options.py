@@ -1,0 +1,31 @@
+"""The `--plugins` option of the commands that score nodes."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from netcost.formats.text import read_text
+from netcost.formats.yaml import convert, parse_document
+from netcost_cli.values import Structured
+from netcost_scheduler.plugins.peaks import Peaks, PowerModel
+from netcost_scheduler.plugins.profile import Profile
+
+plugins = click.option(
+    "--plugins",
+    type=Structured(Profile.from_settings),
+    help="Weights and arguments by plugin, like '{TargetLoadPacking: {targetUtilization: 60}}'.",
+)
+
+
+def complete(given: Profile | None) -> Profile:
+    """The defaults if none was given. As upstream, NODE_POWER_MODEL may name Peaks' models."""
+    profile = given or Profile.from_settings()
+    path = os.environ.get("NODE_POWER_MODEL")
+    if not path or profile.plugins[Peaks.__name__] != Peaks():
+        return profile
+    origin = f"NODE_POWER_MODEL: {path}"
+    document = parse_document(read_text(Path(path)), origin=origin)
+    peaks = Peaks(node_power_model=convert(document, dict[str, PowerModel], origin=origin))
+    return replace(profile, plugins={**profile.plugins, peaks.name: peaks})

@@ -1,0 +1,1 @@
+"""What pods declare about their peers: one parser a dialect, one model."""

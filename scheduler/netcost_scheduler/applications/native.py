@@ -1,0 +1,97 @@
+"""netcost's own dialect: the list in `netcost.io/peers`."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from netcost.errors import InputError
+from netcost.formats.yaml import convert, parse_document
+from netcost.model.labels import PEERS
+from netcost.model.measurements import Name
+from netcost.model.selectors import LabelSelector, parse_selector
+from netcost.model.units import parse_duration, parse_rate
+from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer
+from netcost_scheduler.notices import Notice, Reason
+
+_Weight = Annotated[float, Meta(ge=0, le=1e18)]
+_Selector = str | dict[str, Any]
+
+
+class _Entry(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    name: Name | None = None
+    selector: _Selector | None = None
+    node_selector: _Selector | None = None
+    namespace: Name | None = None
+    latency: _Weight = 1.0
+    bandwidth: _Weight = 1.0
+    max_latency: str | None = None
+    min_bandwidth: str | None = None
+
+
+def parse(annotations: Mapping[str, str]) -> Declaration:
+    """A wrong entry is left out; the others still count."""
+    if PEERS not in annotations:
+        return Declaration()
+    peers, problems = [], []
+    try:
+        entries = _entries(annotations[PEERS])
+    except InputError as error:
+        entries = []
+        problems.append(f"{error}; the annotation was ignored")
+    if len(entries) > MAX_PEERS:
+        problems.append(f"`{PEERS}`: only the first {MAX_PEERS} peers were used")
+    for number, entry in enumerate(entries[:MAX_PEERS], start=1):
+        try:
+            peers.append(_peer(entry, origin=f"`{PEERS}`, entry {number}"))
+        except InputError as error:
+            problems.append(f"{error}; the entry was ignored")
+    notices = (Notice(Reason.INVALID_ANNOTATION, problem) for problem in problems)
+    return Declaration(tuple(peers), tuple(notices))
+
+
+def _entries(text: str) -> list[object]:
+    document = parse_document(text, origin=f"`{PEERS}`")
+    if document is not None and not isinstance(document, list):
+        raise InputError(f"`{PEERS}`: expected a list, like [{{name: db}}]")
+    return document or []
+
+
+def _peer(data: object, *, origin: str) -> Peer:
+    entry = convert(data, _Entry, origin=origin)
+    targets = [x for x in (entry.name, entry.selector, entry.node_selector) if x is not None]
+    if len(targets) != 1:
+        raise InputError(f"{origin}: give exactly one of `name`, `selector` and `nodeSelector`")
+    return Peer(
+        annotation=PEERS,
+        title=targets[0] if isinstance(targets[0], str) else json.dumps(targets[0]),
+        name=entry.name,
+        selector=_selector(entry.selector, f"{origin}: `selector`"),
+        node_selector=_selector(entry.node_selector, f"{origin}: `nodeSelector`"),
+        namespace=entry.namespace,
+        latency_weight=entry.latency,
+        bandwidth_weight=entry.bandwidth,
+        max_rtt_seconds=_limit(entry.max_latency, parse_duration, f"{origin}: `maxLatency`"),
+        min_bytes_per_second=_limit(entry.min_bandwidth, parse_rate, f"{origin}: `minBandwidth`"),
+    )
+
+
+def _selector(data: _Selector | None, origin: str) -> LabelSelector | None:
+    """Takes what a Deployment, a Service or `kubectl -l` would."""
+    if data is None:
+        return None
+    if isinstance(data, dict):
+        plain = data.keys().isdisjoint({"matchLabels", "matchExpressions"})
+        return convert({"matchLabels": data} if plain else data, LabelSelector, origin=origin)
+    try:
+        return parse_selector(data)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _limit(text: str | None, parse_text: Callable[[str], float], origin: str) -> float | None:
+    try:
+        return None if text is None else parse_text(text)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None

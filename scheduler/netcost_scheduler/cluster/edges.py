@@ -1,0 +1,94 @@
+"""From declared peers to the nodes that they are on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from netcost_scheduler.applications.model import Peer
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.notices import Notice, Reason
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One declared edge, as one of its pods sees it."""
+
+    peer: Peer
+    other_end: str
+    """What messages call it."""
+    shares: dict[str, float]
+    """For each node at the other end, the part of the edge that runs between it and this pod."""
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """The pod that is being placed."""
+
+    info: PodInfo
+    edges: list[Edge]
+    """Those whose other end is placed."""
+    notices: list[Notice]
+
+    @staticmethod
+    def of(pod: PodInfo, cluster: Cluster) -> "Incoming":
+        """The pod must be in the cluster, since a name may mean the pod itself."""
+        edges, notices = [], list(pod.declaration.notices)
+        for peer in pod.declaration.peers:
+            shares = _shares_of_named(pod, peer, cluster)
+            if shares is None:
+                notices.append(_unknown(pod, peer))
+            elif shares:
+                edges.append(Edge(peer, peer.title, shares))
+        return Incoming(pod, [*edges, *_edges_of_callers(pod, cluster)], notices)
+
+    def peer_nodes(self) -> list[str]:
+        """Those that matter most come first."""
+        weights: dict[str, float] = {}
+        for edge in self.edges:
+            weight = edge.peer.latency_weight + edge.peer.bandwidth_weight
+            for node, share in edge.shares.items():
+                weights[node] = weights.get(node, 0.0) + weight * share
+        return sorted(weights, key=lambda node: -weights[node])
+
+
+def _shares_of_named(pod: PodInfo, peer: Peer, cluster: Cluster) -> dict[str, float] | None:
+    """None if the peer means nothing in this cluster."""
+    if selector := peer.node_selector:
+        nodes = cluster.nodes.items()
+        ends = [name for name, node in nodes if selector.matches(node.metadata.labels)]
+        exists = bool(ends)
+    else:
+        found = cluster.directory.find(peer, pod.namespace)
+        ends = [other.node for other in found if other.key != pod.key]
+        exists = bool(found)
+    if not exists:
+        return None
+    pairs = cluster.directory.replicas(pod) * len(ends)
+    return {node: count / pairs for node, count in Counter(filter(None, ends)).items()}
+
+
+def _edges_of_callers(pod: PodInfo, cluster: Cluster) -> Iterator[Edge]:
+    """Callers in other namespaces are left out: no tenant may move or constrain another's pod."""
+    callers: dict[tuple[str, Peer], list[PodInfo]] = {}
+    for caller in cluster.directory.possible_callers(pod):
+        if caller.key != pod.key:
+            for peer in caller.declaration.peers:
+                name = caller.workload or caller.pod.metadata.name
+                callers.setdefault((name, peer), []).append(caller)
+    for (name, peer), replicas in callers.items():
+        called = cluster.directory.find(peer, pod.namespace)
+        if any(other.key == pod.key for other in called):
+            among_them = any(other.key == replicas[0].key for other in called)
+            pairs = cluster.directory.replicas(replicas[0]) * (len(called) - among_them)
+            counts = Counter(replica.node for replica in replicas)
+            yield Edge(peer, name, {node: count / pairs for node, count in counts.items()})
+
+
+def _unknown(pod: PodInfo, peer: Peer) -> Notice:
+    where = f"in namespace {peer.namespace or pod.namespace}"
+    if peer.name:
+        problem = f"no pod {where} belongs to {peer.name!r} by name, workload, Service or app label"
+    else:
+        problem = f"no {f'pod {where}' if peer.selector else 'node'} matches {peer.title}"
+    return Notice(Reason.UNKNOWN_PEER, f"`{peer.annotation}`: {problem}; the peer was ignored")

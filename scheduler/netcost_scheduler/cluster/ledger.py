@@ -1,0 +1,125 @@
+"""Sums for each node in one array, so that a request never walks the pods."""
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import repeat
+
+import numpy as np
+
+from netcost.model.objects import Node
+from netcost.model.quantities import parse_amounts
+from netcost.model.units import MIB
+from netcost.network.pairs import Floats
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.resources import CPU, MEMORY, count_gpus
+
+# What kube-scheduler, too, takes a pod without requests to use.
+_ASSUMED_MILLICORES = 100
+_ASSUMED_BYTES = 200 * MIB
+
+
+class Sum(IntEnum):
+    """The array's columns. `RECENT` ones cover the pods that the node's last sample missed."""
+
+    CPU_CAPACITY = 0
+    CPU_ALLOCATABLE = 1
+    MEMORY_ALLOCATABLE = 2
+    GPU_ALLOCATABLE = 3
+
+    CPU_REQUESTS = 4
+    MEMORY_REQUESTS = 5
+    CPU_LIMITS = 6
+    MEMORY_LIMITS = 7
+
+    RECENT_CPU = 8
+    RECENT_MEMORY = 9
+    RECENT_GPUS = 10
+    RECENT_HINTED_LIMITS = 11
+    RECENT_HINTED_REQUESTS = 12
+    RECENT_SILENT_CONTAINERS = 13
+
+
+_SIZE = slice(Sum.CPU_CAPACITY, Sum.CPU_REQUESTS)
+_BOUND = slice(Sum.CPU_REQUESTS, Sum.RECENT_CPU)
+_RECENT = slice(Sum.RECENT_CPU, None)
+_STRANGER = 0
+"""The row of every node that is not known; it stays all zeros."""
+
+
+def allocatable(node: Node) -> dict[str, int]:
+    return parse_amounts(node.status.allocatable or node.status.capacity)
+
+
+class Ledger:
+    """A node has a row while it exists or has pods: the two watches keep no common order."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((1, len(Sum)))
+        self._rows: dict[str, int] = {}
+        self._free: list[int] = []
+        self._users: Counter[str] = Counter()
+        self._requests: dict[str, Counter[str]] = {}
+
+    def sums(self, names: Sequence[str]) -> Floats:
+        """A row for each `Sum`, a column for each name."""
+        rows = np.fromiter(map(self._rows.get, names, repeat(_STRANGER)), np.int64, len(names))
+        return self._sums.take(rows, axis=0).T
+
+    def requests(self, name: str) -> Counter[str]:
+        """Of every resource, `pods` included."""
+        return self._requests.get(name, Counter())
+
+    def add_node(self, node: Node) -> None:
+        room = allocatable(node)
+        capacity = room | parse_amounts(node.status.capacity)
+        row = self._acquire(node.metadata.name)
+        size = capacity.get(CPU, 0), room.get(CPU, 0), room.get(MEMORY, 0), count_gpus(room)
+        self._sums[row, _SIZE] = size
+
+    def remove_node(self, name: str) -> None:
+        self._sums[self._rows[name], _SIZE] = 0
+        self._release(name)
+
+    def add_pod(self, pod: PodInfo) -> None:
+        row = self._acquire(pod.node)
+        self._sums[row, _BOUND] += _bound_share(pod)
+        self._requests[pod.node].update({**pod.requests, "pods": 1})
+
+    def remove_pod(self, pod: PodInfo) -> None:
+        self._sums[self._rows[pod.node], _BOUND] -= _bound_share(pod)
+        self._requests[pod.node].subtract({**pod.requests, "pods": 1})
+        self._release(pod.node)
+
+    def add_recent(self, pod: PodInfo) -> None:
+        self._sums[self._rows[pod.node], _RECENT] += _recent_share(pod)
+
+    def remove_recent(self, pod: PodInfo) -> None:
+        self._sums[self._rows[pod.node], _RECENT] -= _recent_share(pod)
+
+    def _acquire(self, name: str) -> int:
+        if name not in self._rows:
+            if not self._free:
+                self._free = list(range(len(self._sums), 2 * len(self._sums)))
+                self._sums = np.concatenate([self._sums, np.zeros_like(self._sums)])
+            self._rows[name] = self._free.pop()
+            self._requests[name] = Counter()
+        self._users[name] += 1
+        return self._rows[name]
+
+    def _release(self, name: str) -> None:
+        self._users[name] -= 1
+        if not self._users[name]:
+            del self._users[name], self._requests[name]
+            self._free.append(self._rows.pop(name))
+            self._sums[self._free[-1]] = 0
+
+
+def _bound_share(pod: PodInfo) -> Floats:
+    amounts = pod.requests[CPU], pod.requests[MEMORY], pod.limits[CPU], pod.limits[MEMORY]
+    return np.array(amounts, dtype=np.float64)
+
+
+def _recent_share(pod: PodInfo) -> Floats:
+    cpu, memory = pod.requests[CPU] or _ASSUMED_MILLICORES, pod.requests[MEMORY] or _ASSUMED_BYTES
+    return np.array((cpu, memory, count_gpus(pod.requests), *pod.cpu_hints), dtype=np.float64)

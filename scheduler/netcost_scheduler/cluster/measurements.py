@@ -1,0 +1,114 @@
+"""A snapshot as it stands at one moment: expired values are gone, loads are arrays."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from enum import IntEnum
+from itertools import repeat
+
+import numpy as np
+from msgspec.structs import replace
+
+from netcost.model.measurements import EXPIRY_SECONDS, Gpu, Latency, Load
+from netcost.model.snapshot import MeasuredNode, Snapshot
+from netcost.network.cost import gpu_utilization
+from netcost.network.matrix import Network
+from netcost.network.pairs import Floats
+
+EMPTY_SNAPSHOT = Snapshot(generated_at=datetime.fromtimestamp(0, UTC), nodes=[], links=[])
+
+
+class Reading(IntEnum):
+    """What is known of each node, from 0 to 1. NaN means unknown."""
+
+    CPU = 0
+    CPU_DEVIATION = 1
+    MEMORY = 2
+    MEMORY_DEVIATION = 3
+    GPU = 4
+
+
+class Measurements:
+    """`taken_at` is the snapshot's moment on the caller's clock, which is `age` seconds ago."""
+
+    def __init__(self, snapshot: Snapshot, *, taken_at: float, age: float = 0.0) -> None:
+        snapshot = _without_values_older_than(snapshot, EXPIRY_SECONDS - age)
+        self.network = Network(snapshot)
+        self._taken_at = taken_at
+        self._nodes = {node.name: node for node in snapshot.nodes}
+        self._rows = {name: row for row, name in enumerate(self._nodes)}
+        # The last row stands for any node that the snapshot does not know.
+        self._readings = np.array([*map(_readings, snapshot.nodes), [math.nan] * len(Reading)])
+        self.worst: Floats = np.fmax.reduce(self._readings)
+        """The highest value of each `Reading` on any node."""
+        oldest = max(_ages(snapshot), default=-math.inf)
+        self.expires_at = taken_at + EXPIRY_SECONDS - oldest
+        """When the next value expires; infinite if there is none."""
+
+        reached: set[str] = set()
+        cut: set[str] = set()
+        for link in snapshot.links:
+            if link.latency:
+                (reached if link.latency.reachable else cut).update((link.source, link.target))
+        self.has_round_trips = bool(reached)
+        self.has_bandwidths = any(link.bandwidth for link in snapshot.links)
+        self.has_cut_links = bool(cut)
+        self.lost_nodes = (cut - reached) | {
+            node.name for node in snapshot.nodes if node.state == "not_ready"
+        }
+        """Those that are down, or that no other node reaches."""
+
+    @property
+    def has_load(self) -> bool:
+        return not np.isnan(self.worst[[Reading.CPU, Reading.MEMORY]]).all()
+
+    @property
+    def is_empty(self) -> bool:
+        return math.isinf(self.expires_at)
+
+    def readings(self, names: Sequence[str]) -> Floats:
+        """A row for each `Reading`, a column for each name."""
+        rows = np.fromiter(map(self._rows.get, names, repeat(-1)), np.int64, len(names))
+        return self._readings.take(rows, axis=0).T
+
+    def sampled_at(self, name: str) -> float:
+        """When the node's load was read. For an unmeasured node, the earliest that could count."""
+        node = self._nodes.get(name)
+        ages = [load.age_seconds for load in (node.cpu, node.memory) if load] if node else []
+        return self._taken_at - max(ages, default=EXPIRY_SECONDS)
+
+
+def _readings(node: MeasuredNode) -> list[float]:
+    def level_and_deviation(load: Load | None) -> list[float]:
+        # The mean alone would take minutes to show a spike; the last sample alone forgets one.
+        return [max(load.mean, load.latest), load.deviation] if load else [math.nan, math.nan]
+
+    gpu = gpu_utilization(node) if node.gpus else math.nan
+    return [*level_and_deviation(node.cpu), *level_and_deviation(node.memory), gpu]
+
+
+def _ages(snapshot: Snapshot) -> Iterator[float]:
+    for node in snapshot.nodes:
+        yield from (value.age_seconds for value in (node.cpu, node.memory, *node.gpus) if value)
+    yield from (link.latency.age_seconds or 0.0 for link in snapshot.links if link.latency)
+
+
+def _without_values_older_than(snapshot: Snapshot, limit: float) -> Snapshot:
+    """Bandwidth is tested rarely, so it lasts as long as its link's round trip does."""
+    if max(_ages(snapshot), default=-math.inf) <= limit:
+        return snapshot
+
+    def expired(value: Load | Gpu | Latency | None) -> bool:
+        return value is not None and (value.age_seconds or 0.0) > limit
+
+    nodes = [
+        replace(
+            node,
+            cpu=None if expired(node.cpu) else node.cpu,
+            memory=None if expired(node.memory) else node.memory,
+            gpus=[gpu for gpu in node.gpus if not expired(gpu)],
+        )
+        for node in snapshot.nodes
+    ]
+    links = [link for link in snapshot.links if not expired(link.latency)]
+    return replace(snapshot, nodes=nodes, links=links)

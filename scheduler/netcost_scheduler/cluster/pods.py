@@ -1,0 +1,93 @@
+"""A pod, with what scheduling needs of it worked out once."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from netcost.model.objects import Pod, PodSpec
+from netcost.model.quantities import parse_amount
+from netcost_scheduler.applications.dialects import declared_by
+from netcost_scheduler.applications.model import Declaration
+from netcost_scheduler.cluster.resources import CPU, pod_limits, pod_requests
+
+_WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+
+
+class CpuHints(NamedTuple):
+    """What a pod's containers say of their CPU use. Each counts in one of the three."""
+
+    limits: int
+    """Of those that have a limit, with the pod's overhead."""
+    requests: int
+    """Of those that have only a request."""
+    silent: int
+    """How many have neither."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PodInfo:
+    pod: Pod
+    key: str
+    node: str
+    """Where it is, or is being bound; empty while it waits."""
+    workload: str | None
+    requests: Counter[str]
+    limits: Counter[str]
+    """Each at least the request."""
+    cpu_hints: CpuHints
+    declaration: Declaration
+
+    @staticmethod
+    def of(pod: Pod) -> "PodInfo":
+        requests = pod_requests(pod.spec)
+        return PodInfo(
+            pod=pod,
+            key=pod.key,
+            node=pod.spec.node_name,
+            workload=_workload(pod),
+            requests=requests,
+            limits=pod_limits(pod.spec) | requests,
+            cpu_hints=_cpu_hints(pod.spec),
+            declaration=declared_by(pod.metadata.annotations),
+        )
+
+    @property
+    def namespace(self) -> str:
+        return self.pod.metadata.namespace
+
+
+def as_waiting(pod: Pod) -> Pod:
+    """The pod as it was before it had a node."""
+    metadata = replace(pod.metadata, deletion_timestamp=None)
+    return Pod(metadata=metadata, spec=replace(pod.spec, node_name=""))
+
+
+def scheduled_at(pod: Pod) -> float | None:
+    """When the API server says that the pod got its node, in Unix seconds."""
+    times = (c.last_transition_time for c in pod.status.conditions if c.type == "PodScheduled")
+    moment = next(times, None) or pod.metadata.creation_timestamp
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def _workload(pod: Pod) -> str | None:
+    for owner in pod.metadata.owner_references:
+        if owner.kind in _WORKLOAD_KINDS:
+            # A Deployment names each ReplicaSet after itself and the template's hash.
+            template_hash = pod.metadata.labels.get("pod-template-hash")
+            return owner.name.removesuffix(f"-{template_hash}") if template_hash else owner.name
+    return None
+
+
+def _cpu_hints(spec: PodSpec) -> CpuHints:
+    limits, requests, silent = parse_amount(CPU, spec.overhead.get(CPU, "0")), 0, 0
+    for container in spec.containers:
+        if CPU in container.resources.limits:
+            limits += parse_amount(CPU, container.resources.limits[CPU])
+        elif CPU in container.resources.requests:
+            requests += parse_amount(CPU, container.resources.requests[CPU])
+        else:
+            silent += 1
+    return CpuHints(limits, requests, silent)

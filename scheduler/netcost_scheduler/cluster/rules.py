@@ -1,0 +1,76 @@
+"""kube-scheduler's basic filters, for answers that are given without it."""
+
+from collections.abc import Mapping
+
+from netcost.model.objects import Node, NodeRequirement, NodeSelectorTerm, PodSpec, Taint
+from netcost.model.selectors import Requirement
+from netcost.model.units import format_size
+from netcost_scheduler.cluster.ledger import allocatable
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.resources import CPU, MEMORY
+from netcost_scheduler.cluster.view import Cluster
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+def refusal(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
+    """Why kube-scheduler would not offer the node, by cordon, taints, selectors or requests."""
+    spec = pod.pod.spec
+    if node.spec.unschedulable and not _tolerates(spec, _CORDON):
+        return "cordoned"
+    for taint in node.spec.taints:
+        if taint.effect != "PreferNoSchedule" and not _tolerates(spec, taint):
+            return f"has the taint {taint.key}:{taint.effect}, which the pod does not tolerate"
+    for key, value in spec.node_selector.items():
+        if node.metadata.labels.get(key) != value:
+            return f"lacks the label {key}={value} of the pod's nodeSelector"
+    affinity = spec.affinity.node_affinity if spec.affinity else None
+    required = affinity.required if affinity else None
+    if required and not any(_matches(term, node) for term in required.node_selector_terms):
+        return "does not match the pod's required node affinity"
+    return _shortage(pod, node, cluster)
+
+
+def _tolerates(spec: PodSpec, taint: Taint) -> bool:
+    return any(
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        for toleration in spec.tolerations
+    )
+
+
+def _matches(term: NodeSelectorTerm, node: Node) -> bool:
+    fields = {"metadata.name": node.metadata.name}
+    results = [_meets(wanted, node.metadata.labels) for wanted in term.match_expressions]
+    results += [_meets(wanted, fields) for wanted in term.match_fields]
+    return bool(results) and all(results)
+
+
+def _meets(wanted: NodeRequirement, labels: Mapping[str, str]) -> bool:
+    if wanted.operator != "Gt" and wanted.operator != "Lt":
+        return Requirement(wanted.key, wanted.operator, wanted.values).matches(labels)
+    try:
+        value, bound = int(labels[wanted.key]), int(wanted.values[0])
+    except (LookupError, ValueError):
+        return False
+    return value > bound if wanted.operator == "Gt" else value < bound
+
+
+def _shortage(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
+    room, taken = allocatable(node), cluster.ledger.requests(node.metadata.name)
+    # A real node always lists `pods`, but one in a typed file often does not.
+    if "pods" in room and taken["pods"] >= room["pods"]:
+        return f"is full at {room['pods']} pods"
+    for resource, wanted in pod.requests.items():
+        free = max(room.get(resource, 0) - taken[resource], 0)
+        if wanted > free:
+            has, needs = _format(resource, free), _format(resource, wanted)
+            return f"has {has} of {resource} unrequested, and the pod requests {needs}"
+    return None
+
+
+def _format(resource: str, amount: int) -> str:
+    if resource == CPU:
+        return f"{amount}m"
+    return format_size(amount) if resource in (MEMORY, "ephemeral-storage") else str(amount)

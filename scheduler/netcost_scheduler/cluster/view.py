@@ -1,0 +1,162 @@
+"""Nodes, pods and measurements, kept current one change at a time."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from netcost.model.objects import Node, Pod, Service
+from netcost.model.snapshot import Snapshot
+from netcost.network.pairs import Floats
+from netcost_scheduler.cluster.directory import Directory
+from netcost_scheduler.cluster.ledger import Ledger
+from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Measurements
+from netcost_scheduler.cluster.pods import PodInfo, as_waiting, scheduled_at
+
+START_UP_SECONDS = 60.0
+"""A sample taken this soon after a bind does not yet show the pod's load. Trimaran's figure."""
+
+
+class Cluster:
+    """All times are seconds on one clock of the caller's, which counts from the Unix epoch."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, PodInfo] = {}
+        self.ledger = Ledger()
+        self.directory = Directory()
+        self.measurements = Measurements(EMPTY_SNAPSHOT, taken_at=0.0)
+        self.revision = 0
+        """Grows with every change."""
+        self._recently_bound: dict[str, float] = {}
+
+    @staticmethod
+    def of(
+        *,
+        nodes: Iterable[Node],
+        pods: Iterable[Pod] = (),
+        services: Iterable[Service] = (),
+        snapshot: Snapshot = EMPTY_SNAPSHOT,
+    ) -> "Cluster":
+        """The cluster at the moment of the snapshot."""
+        cluster = Cluster()
+        cluster.measure(Measurements(snapshot, taken_at=snapshot.generated_at.timestamp()))
+        for node in nodes:
+            cluster.put_node(node)
+        for pod in pods:
+            cluster.put_pod(pod)
+        for service in services:
+            cluster.put_service(service)
+        return cluster
+
+    def measure(self, measurements: Measurements) -> None:
+        self.measurements = measurements
+        for key, bound_at in list(self._recently_bound.items()):
+            if not self._is_recent(self.pods[key], bound_at):
+                del self._recently_bound[key]
+                self.ledger.remove_recent(self.pods[key])
+        self.revision += 1
+
+    def put_node(self, node: Node) -> None:
+        self.remove_node(node.metadata.name)
+        self.nodes[node.metadata.name] = node
+        self.ledger.add_node(node)
+
+    def remove_node(self, name: str) -> None:
+        if self.nodes.pop(name, None):
+            self.ledger.remove_node(name)
+        self.revision += 1
+
+    def put_service(self, service: Service) -> None:
+        self.directory.put_service(service)
+        self.revision += 1
+
+    def remove_service(self, key: str) -> None:
+        self.directory.remove_service(key)
+        self.revision += 1
+
+    def put_pod(self, pod: Pod, *, now: float = math.inf) -> None:
+        new, old = PodInfo.of(pod), self.pods.get(pod.key)
+        if old is None or old.pod.metadata.uid != pod.metadata.uid:
+            bound_at = min(scheduled_at(pod) or -math.inf, now)
+        elif old.node:
+            # An update that was under way during `assume` does not show the node yet.
+            new = replace(new, node=new.node or old.node)
+            bound_at = self._recently_bound.get(old.key, -math.inf)
+        else:
+            bound_at = now
+        self._put(new, bound_at)
+
+    def remove_pod(self, key: str) -> None:
+        if pod := self.pods.pop(key, None):
+            self.directory.remove_pod(pod)
+            if self._recently_bound.pop(key, None) is not None:
+                self.ledger.remove_recent(pod)
+            if pod.node:
+                self.ledger.remove_pod(pod)
+        self.revision += 1
+
+    def assume(self, key: str, node: str, *, now: float) -> None:
+        """Counts a waiting pod on the node that it is being bound to."""
+        if (pod := self.pods.get(key)) and not pod.pod.spec.node_name:
+            self._put(replace(pod, node=node), now)
+
+    def unassume(self, key: str) -> None:
+        if (pod := self.pods.get(key)) and not pod.pod.spec.node_name:
+            self._put(replace(pod, node=""), -math.inf)
+
+    @contextmanager
+    def with_waiting(self, pod: Pod) -> Iterator[None]:
+        """Holds this version of the pod for one request, which may be ahead of the watch."""
+        known, revision = self.pods.get(pod.key), self.revision
+        if known and not known.node and known.pod.metadata == pod.metadata:
+            yield
+            return
+        bound_at = self._recently_bound.get(pod.key, -math.inf)
+        self._put(PodInfo.of(as_waiting(pod)), -math.inf)
+        try:
+            yield
+        finally:
+            self.remove_pod(pod.key)
+            if known:
+                self._put(known, bound_at)
+            self.revision = revision
+
+    def _put(self, pod: PodInfo, bound_at: float) -> None:
+        self.remove_pod(pod.key)
+        if pod.pod.status.phase in ("Succeeded", "Failed"):
+            return
+        self.pods[pod.key] = pod
+        # A terminating pod holds its room until it is gone, but is nobody's peer.
+        if pod.pod.metadata.deletion_timestamp is None:
+            self.directory.add_pod(pod)
+        if pod.node:
+            self.ledger.add_pod(pod)
+            if self._is_recent(pod, bound_at):
+                self._recently_bound[pod.key] = bound_at
+                self.ledger.add_recent(pod)
+
+    def _is_recent(self, pod: PodInfo, bound_at: float) -> bool:
+        return bound_at > self.measurements.sampled_at(pod.node) - START_UP_SECONDS
+
+
+class Candidates:
+    """The nodes that a pod may go to. Each array has a column for each name."""
+
+    def __init__(self, names: Sequence[str], cluster: Cluster) -> None:
+        self.names = names
+        self._cluster = cluster
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """Index it with a `Sum`."""
+        return self._cluster.ledger.sums(self.names)
+
+    @cached_property
+    def readings(self) -> Floats:
+        """Index it with a `Reading`."""
+        return self._cluster.measurements.readings(self.names)

@@ -1,0 +1,1 @@
+"""What the scheduler does off the request path."""

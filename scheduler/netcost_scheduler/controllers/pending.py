@@ -1,0 +1,47 @@
+"""The pods that kube-scheduler has asked about and that have no node yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from netcost.model.objects import Pod
+from netcost_scheduler.sources import clock
+from netcost_scheduler.sources.objects import ObjectSource
+
+_WATCH_LAG_SECONDS = 30.0
+
+
+class Remeasuring(Enum):
+    NOT_BEGUN = auto()
+    RUNNING = auto()
+    OVER = auto()
+
+
+@dataclass
+class PendingPod:
+    pod: Pod
+    first_seen: float
+    remeasuring: Remeasuring = Remeasuring.NOT_BEGUN
+    refused_on: Sequence[str] = ()
+    """The nodes that kube-scheduler offered, if netcost refused them all."""
+    due: bool = False
+    """It should be tried again."""
+
+
+class PendingPods:
+    def __init__(self, objects: ObjectSource) -> None:
+        self.by_uid: dict[str, PendingPod] = {}
+        self._objects = objects
+
+    def note(self, pod: Pod) -> PendingPod:
+        """A new attempt to place the pod has begun."""
+        pending = self.by_uid.setdefault(pod.metadata.uid, PendingPod(pod, clock.now()))
+        pending.pod, pending.refused_on = pod, ()
+        return pending
+
+    def forget_finished(self) -> None:
+        unseen_since = clock.now() - _WATCH_LAG_SECONDS
+        for uid, pending in list(self.by_uid.items()):
+            current = self._objects.current(pending.pod)
+            if current.spec.node_name if current else pending.first_seen < unseen_since:
+                del self.by_uid[uid]

@@ -1,0 +1,69 @@
+"""Has a refused pod tried again once it can be placed. A measurement is no Kubernetes event."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from netcost.errors import NetcostError, RefusedError
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.controllers.pending import PendingPod, PendingPods
+from netcost_scheduler.controllers.writer import Writer
+from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.plugins.runner import Runner
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+_POD_IS_GONE = (404, 409, 422)
+"""The last two answer a patch for a pod that was replaced under its name."""
+
+
+class Waker:
+    def __init__(
+        self, *, cluster: Cluster, profile: Profile, pending: PendingPods, writer: Writer
+    ) -> None:
+        self._cluster = cluster
+        self._profile = profile
+        self._pending = pending
+        self._writer = writer
+        self._checked_revision = -1
+        self._urgent = asyncio.Event()
+
+    def wake(self, pending: PendingPod) -> None:
+        pending.due = True
+        self._urgent.set()
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._urgent.wait()
+            self._urgent.clear()
+            await self.check()
+
+    async def check(self) -> None:
+        self._pending.forget_finished()
+        if not self._writer.leading:
+            return
+        changed = self._checked_revision != self._cluster.revision
+        self._checked_revision = self._cluster.revision
+        for pending in list(self._pending.by_uid.values()):
+            if changed and pending.refused_on:
+                pending.due |= self._has_a_node(pending)
+                await asyncio.sleep(0)  # However many pods wait, kube-scheduler's calls go first.
+            if pending.due:
+                await self._send(pending)
+
+    def _has_a_node(self, pending: PendingPod) -> bool:
+        with self._cluster.with_waiting(pending.pod):
+            runner = Runner(self._profile, self._cluster, pending.pod.key)
+            return len(runner.filter(pending.refused_on)) < len(pending.refused_on)
+
+    async def _send(self, pending: PendingPod) -> None:
+        pending.due, pending.refused_on = False, ()
+        try:
+            await self._writer.wake(pending.pod)
+        except NetcostError as error:
+            if not (isinstance(error, RefusedError) and error.status in _POD_IS_GONE):
+                log.warning("cannot wake pod %s: %s", pending.pod.key, error)
+                pending.due = True

@@ -1,0 +1,41 @@
+"""The KubeSchedulerConfiguration that this extender expects."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from netcost_scheduler.settings import LeaseName
+
+
+def kube_scheduler_configuration(
+    *,
+    extender_url: str,
+    scheduler_names: Iterable[str],
+    lease: LeaseName | None = None,
+    kubeconfig: str | None = None,
+) -> dict[str, Any]:
+    # Never ignorable: kube-scheduler would then pass every node, or bind, against a refusal.
+    entry = {"urlPrefix": extender_url, "nodeCacheCapable": True, "ignorable": False}
+    election: dict[str, Any] = {"leaderElect": lease is not None}
+    if lease:
+        election |= {"resourceNamespace": lease.namespace, "resourceName": lease.name}
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        **({"clientConnection": {"kubeconfig": kubeconfig}} if kubeconfig else {}),
+        "leaderElection": election,
+        # Otherwise a large cluster's cheapest node may never be offered.
+        "percentageOfNodesToScore": 100,
+        "profiles": [{"schedulerName": name} for name in dict.fromkeys(scheduler_names)],
+        # An entry has one time-out. Every pod queues behind a filter call, but none behind a bind.
+        "extenders": [
+            {
+                **entry,
+                "filterVerb": "filter",
+                "prioritizeVerb": "prioritize",
+                "preemptVerb": "preempt",
+                "weight": 1,
+                "httpTimeout": "5s",
+            },
+            {**entry, "bindVerb": "bind", "httpTimeout": "2m"},
+        ],
+    }

@@ -1,0 +1,94 @@
+"""kube-scheduler's extender protocol, version 1."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from netcost.model.objects import KubeObject, Pod
+
+POINTS_PER_SCORE = 10
+"""kube-scheduler multiplies an extender's score by this, and does not limit its range."""
+
+_ObjectName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9.-]*\Z", max_length=253)]
+
+
+class _Message(Struct, kw_only=True, rename="pascal", omit_defaults=True):
+    pass
+
+
+class NodeList(Struct):
+    items: list[KubeObject] | None = None
+
+
+class Args(_Message, kw_only=True):
+    """Of filter and prioritize. `Nodes` comes instead of names without `nodeCacheCapable`."""
+
+    pod: Pod
+    nodes: NodeList | None = None
+    node_names: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.nodes is None and self.node_names is None:
+            raise ValueError("`NodeNames` is missing")
+
+    @property
+    def names(self) -> list[str]:
+        if self.node_names is None and self.nodes:
+            return [node.metadata.name for node in self.nodes.items or []]
+        return self.node_names or []
+
+
+class FilterResult(_Message, kw_only=True):
+    nodes: NodeList | None = None
+    node_names: list[str] | None = None
+    failed_and_unresolvable_nodes: dict[str, str] = {}
+    """Unresolvable, because no eviction makes a link better."""
+
+
+class HostPriority(_Message):
+    host: str
+    score: int
+
+
+class MetaPod(_Message):
+    uid: str = field(name="UID")
+
+
+class MetaVictims(_Message):
+    pods: list[MetaPod] | None = None
+    pdb_violations: int = field(default=0, name="NumPDBViolations")
+
+
+class Victims(_Message):
+    pods: list[KubeObject] | None = None
+    pdb_violations: int = field(default=0, name="NumPDBViolations")
+
+
+class PreemptionArgs(_Message, kw_only=True):
+    pod: Pod
+    node_name_to_victims: dict[str, Victims] | None = None
+    node_name_to_meta_victims: dict[str, MetaVictims] | None = None
+
+    @property
+    def victims(self) -> dict[str, MetaVictims]:
+        return self.node_name_to_meta_victims or {
+            node: MetaVictims([MetaPod(p.metadata.uid) for p in v.pods or []], v.pdb_violations)
+            for node, v in (self.node_name_to_victims or {}).items()
+        }
+
+
+class PreemptionResult(_Message, kw_only=True):
+    node_name_to_meta_victims: dict[str, MetaVictims]
+
+
+class BindingArgs(_Message, kw_only=True):
+    pod_name: _ObjectName
+    pod_namespace: _ObjectName
+    pod_uid: str = field(name="PodUID")
+    node: _ObjectName
+
+
+class Outcome(_Message):
+    """Bind's result, and any call's failure."""
+
+    error: str = ""

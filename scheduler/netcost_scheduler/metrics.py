@@ -1,0 +1,74 @@
+"""The scheduler's own Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from netcost_scheduler.controllers.pending import PendingPods, Remeasuring
+from netcost_scheduler.controllers.writer import Writer
+from netcost_scheduler.sources.snapshots import SnapshotSource
+
+VERBS = ("filter", "prioritize", "preempt", "bind")
+
+_PREFIX = "netcost_scheduler_"
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
+
+
+class Metrics(Collector):
+    def __init__(self, *, snapshots: SnapshotSource, pending: PendingPods, writer: Writer) -> None:
+        self._snapshots = snapshots
+        self._pending = pending
+        self._writer = writer
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self.durations = Histogram(
+            f"{_PREFIX}request_duration_seconds",
+            "Time taken to answer kube-scheduler.",
+            ["verb"],
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        self.errors = Counter(
+            f"{_PREFIX}request_errors",
+            "Calls from kube-scheduler that were answered with an error.",
+            ["verb"],
+            registry=self.registry,
+        )
+        self.remeasurements = Counter(
+            f"{_PREFIX}remeasurements",
+            "Measurements for pods with the update label, by whether all was measured in time.",
+            ["result"],
+            registry=self.registry,
+        )
+        # A series that exists from the start shows its first increase.
+        for verb in VERBS:
+            self.durations.labels(verb)
+            self.errors.labels(verb)
+        for result in ("complete", "incomplete"):
+            self.remeasurements.labels(result)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily(
+            f"{_PREFIX}leader", "Whether this replica is the one that writes.", self._writer.leading
+        )
+        yield GaugeMetricFamily(
+            f"{_PREFIX}exporter_up",
+            "Whether the last request for a snapshot was answered.",
+            self._snapshots.reachable,
+        )
+        if (age := self._snapshots.age) is not None:
+            yield GaugeMetricFamily(
+                f"{_PREFIX}snapshot_age_seconds",
+                "Time since the snapshot in use was last known to be the newest.",
+                age,
+            )
+        pods = self._pending.by_uid.values()
+        waiting = GaugeMetricFamily(
+            f"{_PREFIX}waiting_pods", "Pods that netcost keeps from every node.", labels=["reason"]
+        )
+        waiting.add_metric(["remeasuring"], sum(p.remeasuring is Remeasuring.RUNNING for p in pods))
+        waiting.add_metric(["refused"], sum(bool(p.refused_on) for p in pods))
+        yield waiting

@@ -1,0 +1,22 @@
+"""What a pod's owner should know about its placement. Notices become events."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """An event's `reason`. People alert on these, so they never change."""
+
+    INVALID_ANNOTATION = "InvalidAnnotation"
+    UNKNOWN_PEER = "UnknownPeer"
+    NETWORK_UNMEASURED = "NetworkUnmeasured"
+    LOAD_UNMEASURED = "LoadUnmeasured"
+    EXPORTER_UNREACHABLE = "ExporterUnreachable"
+    REMEASURED = "Remeasured"
+    REMEASURE_INCOMPLETE = "RemeasureIncomplete"
+
+
+class Notice(NamedTuple):
+    reason: Reason
+    message: str
+    """Free of ages and measured values, so that a repeat is known as one."""

@@ -1,0 +1,116 @@
+"""Prefer nodes that are cheap to reach from the pod's peers, and keep to the edges' limits."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netcost.model.units import format_duration, format_rate
+from netcost.network.matrix import Matrix, State
+from netcost.network.pairs import Floats, fill
+from netcost_scheduler.cluster.edges import Edge, Incoming
+from netcost_scheduler.cluster.measurements import Measurements
+from netcost_scheduler.cluster.view import Candidates, Cluster
+from netcost_scheduler.notices import Notice, Reason
+from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
+
+_HANDLING_SECONDS = 0.0005
+"""Added to every cost before they are compared: next to it, microseconds of noise vanish."""
+_POINTS_PER_DOUBLING = 10
+_BLOCK = 64
+"""How many peer nodes are looked up at once, which bounds the memory of one request."""
+
+
+class NetworkCost(Plugin, frozen=True, kw_only=True):
+    default_weight: ClassVar[int] = 30
+
+    def applies(self, pod: Incoming) -> bool:
+        return bool(pod.edges)
+
+    def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> dict[str, str]:
+        refused: dict[str, str] = {}
+        for edge in pod.edges:
+            for breaks, reason in _breaches(edge, nodes.names, cluster.measurements):
+                for at in np.flatnonzero(breaks.any(axis=0)).tolist():
+                    refused.setdefault(nodes.names[at], reason)
+        return refused
+
+    def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
+        """By ratio to the cheapest, so one very dear node cannot make the rest look alike."""
+        costs = message_seconds(pod, nodes.names, cluster.measurements) + _HANDLING_SECONDS
+        if np.isnan(costs).all():
+            return np.zeros(len(nodes))
+        penalties = _POINTS_PER_DOUBLING * np.log2(costs / np.nanmin(costs))
+        penalties *= MAX_SCORE / max(np.nanmax(penalties), MAX_SCORE)
+        return fill(MAX_SCORE - np.floor(penalties), 0.0)
+
+    def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:
+        peers, messages = [edge.peer for edge in pod.edges], []
+        if not cluster.measurements.has_round_trips:
+            messages += [
+                f"`{peer.annotation}`: no link is measured, so peers and their limits were not used"
+                for peer in peers
+            ]
+        elif not cluster.measurements.has_bandwidths:
+            messages += [
+                f"`{peer.annotation}`: no bandwidth is measured, so `minBandwidth` was not checked"
+                for peer in peers
+                if peer.min_bytes_per_second
+            ]
+        return [Notice(Reason.NETWORK_UNMEASURED, message) for message in messages]
+
+
+def message_seconds(pod: Incoming, names: Sequence[str], measurements: Measurements) -> Floats:
+    """The weighted mean over the pod's edges of a message's time, from each of the nodes."""
+    weights: dict[str, Floats] = {}
+    for edge in pod.edges:
+        both = np.array([edge.peer.latency_weight, edge.peer.bandwidth_weight])
+        for node in _ends(edge, measurements):
+            weights[node] = weights.get(node, 0.0) + both * edge.shares[node]
+    whole = sum(pair.max() for pair in weights.values())
+    if not whole or not measurements.has_round_trips:
+        return np.full(len(names), math.nan)
+    total = np.zeros(len(names))
+    for forth, back in _blocks(list(weights), names, measurements):
+        latency, bandwidth = np.array([weights[node] for node in forth.sources]).T[:, :, None]
+        costs = latency * (forth.latency_seconds + back.latency_seconds.T)
+        costs += bandwidth * (forth.transfer_seconds + back.transfer_seconds.T)
+        # A peer on a node that is down has no cost from anywhere, and so favours no node.
+        down = np.isin(forth.state, (State.UNKNOWN, State.SELF)).all(axis=1)
+        total += costs[~down].sum(axis=0) / 2
+    mean: Floats = total / whole
+    return mean
+
+
+def _ends(edge: Edge, measurements: Measurements) -> list[str]:
+    """One replica that is cut off must not keep a pod from those that are not."""
+    return [n for n in edge.shares if n not in measurements.lost_nodes] or list(edge.shares)
+
+
+def _blocks(
+    ends: Sequence[str], names: Sequence[str], measurements: Measurements
+) -> Iterator[tuple[Matrix, Matrix]]:
+    for start in range(0, len(ends), _BLOCK):
+        block = ends[start : start + _BLOCK]
+        yield measurements.network.matrix(block, names), measurements.network.matrix(names, block)
+
+
+def _breaches(
+    edge: Edge, names: Sequence[str], measurements: Measurements
+) -> Iterator[tuple[NDArray[np.bool_], str]]:
+    """Which pairs break a rule, with a row for each peer node, and the rule in words."""
+    max_rtt, min_rate = edge.peer.max_rtt_seconds, edge.peer.min_bytes_per_second
+    if max_rtt is None and min_rate is None and not measurements.has_cut_links:
+        return
+    for forth, back in _blocks(_ends(edge, measurements), names, measurements):
+        cut = (forth.state == State.UNREACHABLE) | (back.state.T == State.UNREACHABLE)
+        yield cut, f"cannot reach peer {edge.other_end}"
+        if max_rtt is not None:
+            slow = np.fmax(forth.rtt_seconds, back.rtt_seconds.T) > max_rtt
+            yield slow, f"over maxLatency {format_duration(max_rtt)} to peer {edge.other_end}"
+        if min_rate is not None and measurements.has_round_trips:
+            rate = np.fmin(forth.bandwidth_bytes_per_second, back.bandwidth_bytes_per_second.T)
+            narrow = rate < min_rate
+            yield narrow, f"under minBandwidth {format_rate(min_rate)} to peer {edge.other_end}"

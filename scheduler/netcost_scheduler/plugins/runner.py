@@ -1,0 +1,62 @@
+"""Runs a profile's plugins for one pod, and builds the one table that every caller uses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netcost.network.pairs import Indices
+from netcost_scheduler.cluster.edges import Incoming
+from netcost_scheduler.cluster.view import Candidates, Cluster
+from netcost_scheduler.notices import Notice
+from netcost_scheduler.plugins.base import MAX_SCORE, rounded
+from netcost_scheduler.plugins.profile import Profile
+
+
+@dataclass(frozen=True)
+class Table:
+    """Each plugin's score for each node."""
+
+    nodes: Sequence[str]
+    scores: Mapping[str, Indices]
+    weights: Mapping[str, int]
+
+    @property
+    def totals(self) -> Indices:
+        weighted = (self.weights[name] * scores for name, scores in self.scores.items())
+        return sum(weighted, np.zeros(len(self.nodes), dtype=np.int64))
+
+    def ranking(self) -> list[int]:
+        """Positions in `nodes`, best first."""
+        return [int(at) for at in np.argsort(-self.totals, kind="stable")]
+
+
+class Runner:
+    """For one pod, and only until the cluster next changes."""
+
+    def __init__(self, profile: Profile, cluster: Cluster, key: str) -> None:
+        self.pod = Incoming.of(cluster.pods[key], cluster)
+        self._cluster = cluster
+        self._weights = profile.weights
+        switched_on = (profile.plugins[name] for name in profile.weights)
+        self._plugins = [plugin for plugin in switched_on if plugin.applies(self.pod)]
+
+    def filter(self, names: Sequence[str]) -> dict[str, str]:
+        """The refused nodes, each with the first reason."""
+        nodes = Candidates(names, self._cluster)
+        refused: dict[str, str] = {}
+        for plugin in self._plugins if names else ():
+            refused = plugin.filter(self.pod, nodes, self._cluster) | refused
+        return refused
+
+    def score(self, names: Sequence[str]) -> Table:
+        nodes = Candidates(names, self._cluster)
+        scores = {}
+        for plugin in self._plugins if names else ():
+            exact = np.nan_to_num(plugin.score(self.pod, nodes, self._cluster))
+            scores[plugin.name] = rounded(exact).clip(0, MAX_SCORE).astype(np.int64)
+        return Table(names, scores, self._weights)
+
+    def notices(self) -> list[Notice]:
+        of_plugins = (n for p in self._plugins for n in p.notices(self.pod, self._cluster))
+        return list(dict.fromkeys([*self.pod.notices, *of_plugins]))

@@ -1,0 +1,1 @@
+"""What the scheduler reads: Kubernetes objects and the exporter's snapshot."""

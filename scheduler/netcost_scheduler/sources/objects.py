@@ -1,0 +1,72 @@
+"""Nodes, pods and Services, mirrored from the API server into a `Cluster`."""
+
+import asyncio
+
+from netcost.kube.api import KubeApi
+from netcost.kube.watch import Watch
+from netcost.model.objects import Node, Pod, Service
+from netcost.serving import run_together
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.sources import clock
+
+NODES, PODS, SERVICES = "/api/v1/nodes", "/api/v1/pods", "/api/v1/services"
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+
+_ASSUME_SECONDS = 60.0
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+class ObjectSource:
+    def __init__(self, api: KubeApi, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._nodes = Watch(api, NODES, Node, on_change=self._on_node)
+        self._pods = Watch(api, PODS, Pod, on_change=self._on_pod, query=UNFINISHED)
+        self._services = Watch(api, SERVICES, Service, on_change=self._on_service)
+        self._watches = (self._nodes, self._pods, self._services)
+
+    async def run(self) -> None:
+        await run_together(*(watch.run() for watch in self._watches))
+
+    async def wait_until_synced(self) -> None:
+        for watch in self._watches:
+            await watch.synced.wait()
+
+    def current(self, pod: Pod) -> Pod | None:
+        """The watch's version of the pod."""
+        found = self._pods.objects.get(pod.key)
+        return found if found and found.metadata.uid == pod.metadata.uid else None
+
+    def assume(self, pod: Pod, node: str) -> None:
+        """Counts the pod on the node at once: the next pod is scored before the watch shows it."""
+        if pod.key not in self._cluster.pods:
+            self._cluster.put_pod(pod)
+        self._cluster.assume(pod.key, node, now=clock.now())
+        asyncio.get_running_loop().call_later(_ASSUME_SECONDS, self.unassume, pod.key)
+
+    def unassume(self, key: str) -> None:
+        """Goes back to what the watch shows."""
+        if key in self._pods.objects:
+            self._cluster.unassume(key)
+        elif key in self._cluster.pods:
+            self._cluster.remove_pod(key)
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        if new:
+            self._cluster.put_node(new)
+        elif old:
+            self._cluster.remove_node(old.metadata.name)
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            self._cluster.put_pod(new, now=clock.now())
+        elif old:
+            self._cluster.remove_pod(old.key)
+
+    def _on_service(self, old: Service | None, new: Service | None) -> None:
+        if new:
+            self._cluster.put_service(new)
+        elif old:
+            self._cluster.remove_service(old.key)
