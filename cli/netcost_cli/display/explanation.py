@@ -1,0 +1,66 @@
+"""Why a pod would go to a node, or to none."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from netcost.model.units import format_duration
+from netcost_cli.display.terminal import columns, counted, plain
+from netcost_scheduler.explanation import Explanation, Verdict
+
+_NAMED_WINNERS = 3
+_SHORT_NAMES = {
+    "NetworkCost": "NETWORK",
+    "LoadVariationRiskBalancing": "LOAD",
+    "TargetLoadPacking": "PACKING",
+    "LowRiskOverCommitment": "RISK",
+    "GpuLoad": "GPU",
+}
+
+
+def print_explanation(console: Console, explanation: Explanation) -> None:
+    console.print(Text("\n\n").join(_paragraphs(explanation)))
+
+
+def _paragraphs(explanation: Explanation) -> Iterator[Text]:
+    yield plain(_headline(explanation), "bold")
+    if explanation.best:
+        yield _scores(explanation)
+        weights = (f"{weight} x {name}" for name, weight in explanation.weights.items())
+        yield Text(f"TOTAL = {' + '.join(weights) or 0}", "dim")
+    if refused := [(name, v.refused) for name, v in explanation.nodes.items() if v.refused]:
+        yield columns(["REFUSED", "WHY"], refused)
+    if notices := explanation.notices:
+        yield Text("\n").join(plain(f"{n.reason}: {n.message}", "yellow") for n in notices)
+
+
+def _headline(explanation: Explanation) -> str:
+    best = explanation.best
+    if not best:
+        return f"No node fits {explanation.pod}."
+    others = len(best) - _NAMED_WINNERS
+    names = best[:_NAMED_WINNERS] + ([counted(others, "other node")] if others > 0 else [])
+    return f"{explanation.pod} would go to {' or '.join(names)}."
+
+
+def _scores(explanation: Explanation) -> Text:
+    """What was measured, then what the plugins make of it."""
+    verdicts = {name: v for name, v in explanation.nodes.items() if v.refused is None}
+    has_peers = any(v.message_seconds is not None for v in verdicts.values())
+    best = set(explanation.best)
+
+    def row(name: str, verdict: Verdict) -> list[str | Text]:
+        seconds = verdict.message_seconds
+        to_peers = "?" if seconds is None else format_duration(seconds) if seconds else "same node"
+        return [
+            plain(name, "bold green" if name in best else ""),
+            *("?" if r is None else f"{r:.0%}" for r in (verdict.cpu_ratio, verdict.memory_ratio)),
+            *([to_peers] if has_peers else []),
+            *map(str, verdict.scores.values()),
+            str(verdict.total),
+        ]
+
+    plugins = (_SHORT_NAMES.get(name, name.upper()) for name in explanation.weights)
+    header = ["NODE", "CPU", "MEMORY", *(["TO-PEERS"] if has_peers else []), *plugins, "TOTAL"]
+    return columns(header, [row(name, verdict) for name, verdict in verdicts.items()])
