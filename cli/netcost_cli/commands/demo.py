@@ -1,0 +1,47 @@
+"""`netcost demo`"""
+
+import socket
+
+import click
+
+from netcost.errors import InputError
+from netcost.model.addresses import Endpoint
+from netcost.serving import open_listener, run_until_signalled
+from netcost_cli import options
+from netcost_cli.config import Command
+from netcost_cli.demo.stage import gain_privileges
+from netcost_cli.values import ENDPOINT
+
+_USUAL_ENDPOINT = Endpoint("127.0.0.1", 2020)
+
+
+@click.command("demo", cls=Command)
+@click.option("--once", is_flag=True, help="Exit after printing, instead of serving the API.")
+@click.option(
+    "--listen",
+    type=ENDPOINT,
+    help=f"Where to serve the API; by default {_USUAL_ENDPOINT}, or a free port if that is taken.",
+)
+@options.output("table", "json")
+def command(once: bool, listen: Endpoint | None, output: str) -> None:
+    """Measure six hosts in two zones on this machine, and place a pod among them.
+
+    The hosts are private network namespaces, with real probes and a real exporter. It needs
+    neither a cluster nor root, and leaves nothing behind.
+    """
+    flags = [f"--output={output}", *["--once"] * once, *([f"--listen={listen}"] if listen else [])]
+    gain_privileges(["demo", *flags])
+    from netcost_cli.demo.show import Demo  # Slow to load, and the line above may start afresh.
+
+    listener = open_listener(listen) if listen else None if once else _usual_listener()
+    demo = Demo(once=once, as_json=output == "json", listener=listener)
+    run_until_signalled(demo.run())
+    if not demo.has_printed:
+        raise click.Abort
+
+
+def _usual_listener() -> socket.socket:
+    try:
+        return open_listener(_USUAL_ENDPOINT)
+    except InputError:
+        return open_listener(_USUAL_ENDPOINT._replace(port=0))
