@@ -60,3 +60,13 @@ def run_until_signalled(service: Coroutine[Any, Any, None]) -> None:
             await task
 
     asyncio.run(main())
+
+
+async def wait_and_clear(event: asyncio.Event, seconds: float) -> bool:
+    """Waits at most `seconds` for the event, and says whether it came."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    came = event.is_set()
+    event.clear()
+    return came

@@ -65,6 +65,10 @@ class Gpu(Struct, frozen=True, kw_only=True):
     memory_total_bytes: Count | None = None
     age_seconds: Age = 0.0
 
+    def unread(self) -> "Gpu":
+        """Listed with no values: a node must not look free of GPUs because they went unread."""
+        return Gpu(id=self.id, vendor=self.vendor, model=self.model)
+
 
 class CollectorStatus(Struct, frozen=True, kw_only=True):
     """How a collector's last run went."""
@@ -72,3 +76,8 @@ class CollectorStatus(Struct, frozen=True, kw_only=True):
     success: bool
     duration_seconds: Age
     error: Message | None = None
+
+
+def shorten(text: str) -> str:
+    """Any text as a `Message` of one line."""
+    return " ".join(text.split())[:500]

@@ -133,7 +133,7 @@ class Work(Struct, kw_only=True):
     hushed: list[str] = []
     """Peers whose path carries a bandwidth test, so that a packet would time the test's queue."""
     refresh: int = 0
-    """When this number grows, measure latency and load at once."""
+    """When this number changes to one other than 0, measure latency and load at once."""
     task: Serve | Fetch | None = None
     load_window_seconds: float = 900.0
     ledger: Raw = NO_LEDGER

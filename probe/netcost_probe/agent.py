@@ -1,0 +1,162 @@
+"""The probe's life: take work from the exporter, measure, report."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from netcost.errors import NetcostError
+from netcost.model.protocol import REPORT_SECONDS, Hello, Report, Work
+from netcost.serving import run_together, wait_and_clear
+from netcost_probe import interfaces
+from netcost_probe.bandwidth.process import iperf3_is_installed
+from netcost_probe.bandwidth.tester import BandwidthTester
+from netcost_probe.client import ProbeClient
+from netcost_probe.collectors import collectors_for
+from netcost_probe.collectors.runner import Runner
+from netcost_probe.health import Health
+from netcost_probe.latency.pinger import Pinger
+from netcost_probe.responders.echo import Responder
+from netcost_probe.settings import ProbeSettings
+
+log = logging.getLogger(__name__)
+
+_FRESH_CPU_SECONDS = 0.5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5.0
+
+
+async def run_probe(settings: ProbeSettings, exporter: ProbeClient) -> None:
+    addresses = await _own_addresses(settings)
+    async with exporter:
+        await Agent(settings, addresses, exporter).run()
+
+
+async def _own_addresses(settings: ProbeSettings) -> Sequence[str]:
+    if settings.interface is None:
+        if not settings.addresses:
+            log.warning("the address is empty, so only this node's load is measured")
+        return settings.addresses
+    if not interfaces.addresses_of(settings.interface):
+        log.warning("waiting for %s to get an address", settings.interface)
+    while not (addresses := interfaces.addresses_of(settings.interface)):  # noqa: ASYNC110
+        await asyncio.sleep(1)
+    return addresses
+
+
+class Agent:
+    def __init__(
+        self, settings: ProbeSettings, addresses: Sequence[str], exporter: ProbeClient
+    ) -> None:
+        self._settings = settings
+        self._addresses = addresses
+        self._exporter = exporter
+        self._news = asyncio.Event()
+        self._refresh_asked = asyncio.Event()
+        self._health = Health()
+        self._responder = Responder(addresses, settings.port)
+        self._pinger = Pinger(addresses, self._health, on_news=self._news.set)
+        self._tester = BandwidthTester(
+            settings.bandwidth_port, self._health, on_news=self._news.set
+        )
+        self._collectors = Runner(collectors_for(settings), self._health)
+        self._work, self._work_at = Work(revision=0), time.monotonic()
+        self._refreshed = 0
+        self._session: str | None = None
+
+    async def run(self) -> None:
+        with closing(self._responder), closing(self._pinger):
+            try:
+                await run_together(self._sample(), self._stay_connected())
+            finally:
+                await self._tester.assign(None)
+                if self._session:
+                    # Peers then stop sending to this address before another pod gets it.
+                    with suppress(NetcostError):
+                        await self._exporter.goodbye(self._session)
+
+    async def _sample(self) -> None:
+        """Sets the pace of reports. The first sample, too, is a fresh one."""
+        fresh = True
+        while True:
+            answering = self._work.refresh if fresh else self._refreshed
+            if fresh:
+                await asyncio.gather(self._sample_load_afresh(), self._pinger.refresh())
+            else:
+                await self._sample_load()
+            self._refreshed = answering
+            self._news.set()
+            pause = REPORT_SECONDS * random.uniform(0.9, 1)
+            fresh = await wait_and_clear(self._refresh_asked, pause)
+
+    async def _sample_load_afresh(self) -> None:
+        # CPU use is a difference of two readings.
+        await self._sample_load()
+        await asyncio.sleep(_FRESH_CPU_SECONDS)
+        await self._sample_load()
+
+    async def _sample_load(self) -> None:
+        await self._collectors.sample(window_seconds=self._work.load_window_seconds)
+
+    async def _stay_connected(self) -> None:
+        pause, complaint = _FIRST_PAUSE_SECONDS, None
+        while True:
+            began = time.monotonic()
+            try:
+                self._session = await self._exporter.hello(self._hello())
+                log.info("reporting to %s as %s", self._exporter.url, self._settings.node)
+                complaint = None
+                await run_together(self._report(self._session), self._follow(self._session))
+            except NetcostError as error:
+                if str(error) != complaint:
+                    log.warning("%s", complaint := str(error))
+            # Latency goes on, but only the exporter can keep bandwidth tests apart.
+            self._session = None
+            await self._tester.assign(None)
+            self._pinger.unhush()
+            lasted = time.monotonic() - began > REPORT_SECONDS
+            pause = _FIRST_PAUSE_SECONDS if lasted else min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(pause * random.uniform(0.25, 1))
+
+    def _hello(self) -> Hello:
+        can_test = iperf3_is_installed()
+        if not can_test:
+            self._health.record("bandwidth", error="iperf3 is not installed", seconds=0)
+        mtus = filter(None, map(interfaces.interface_mtu, self._addresses))
+        return Hello(
+            node=self._settings.node,
+            addresses=list(self._addresses),
+            port=self._settings.port,
+            bandwidth_port=self._settings.bandwidth_port if can_test else None,
+            mtu=min(mtus, default=None),
+            labels=self._settings.labels,
+            ledger=self._work.ledger,
+            ledger_age_seconds=time.monotonic() - self._work_at,
+        )
+
+    async def _report(self, session: str) -> None:
+        while True:
+            self._news.clear()
+            report = Report(
+                links=self._pinger.report(),
+                cpu=self._collectors.cpu(),
+                memory=self._collectors.memory(),
+                gpus=self._collectors.gpus(),
+                collectors=self._health.statuses,
+                refreshed=self._refreshed,
+                task=self._tester.status,
+            )
+            await self._exporter.report(session, report)
+            await self._news.wait()
+
+    async def _follow(self, session: str) -> None:
+        revision = 0
+        while True:
+            work = await self._exporter.poll(session, after=revision)
+            if work.refresh not in (0, self._work.refresh):
+                self._refresh_asked.set()
+            self._work, self._work_at, revision = work, time.monotonic(), work.revision
+            self._responder.callers = {peer.address for peer in work.peers}
+            self._pinger.assign(work.peers, hushed=work.hushed)
+            await self._tester.assign(work.task)

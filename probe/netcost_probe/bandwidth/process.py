@@ -1,0 +1,52 @@
+"""An iperf3 process that cannot outlive its test, or the probe."""
+
+import asyncio
+import ctypes
+import os
+import shutil
+import signal
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+class BandwidthError(Exception):
+    def __init__(self, message: str, *, transferred_bytes: int | None = None) -> None:
+        super().__init__(message)
+        self.transferred_bytes = transferred_bytes
+
+
+def iperf3_is_installed() -> bool:
+    return shutil.which("iperf3") is not None
+
+
+@asynccontextmanager
+async def iperf3(*arguments: str) -> AsyncIterator[tuple[Process, asyncio.StreamReader]]:
+    """The process and all that it prints."""
+    try:
+        process = await asyncio.create_subprocess_exec(
+            "iperf3",
+            *arguments,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT,
+            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        )
+    except OSError as error:
+        raise BandwidthError(f"cannot run iperf3: {error.strerror}", transferred_bytes=0) from None
+    assert process.stdout
+    try:
+        yield process, process.stdout
+    finally:
+        send_signal(process, signal.SIGKILL)
+        await process.wait()
+
+
+def send_signal(process: Process, number: int) -> None:
+    # Process.send_signal polls first, and can take the exit status from under asyncio.
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, number)

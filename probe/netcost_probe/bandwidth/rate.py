@@ -1,0 +1,101 @@
+"""From iperf3's report to a rate. No I/O and no clock."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from netcost.model.measurements import Bandwidth
+from netcost.model.protocol import Fetch
+from netcost_probe.bandwidth.process import BandwidthError
+
+INTERVAL_SECONDS = 0.1
+
+_SLOW_START_ROUND_TRIPS = 12
+_STEADY_INTERVALS = 3
+_STEADY_SPREAD = 0.04
+_STILL_RISING = 1.15
+_STALLED_SECONDS = 0.45
+_NEAR_CAP = 0.9
+
+
+class Interval(Struct, frozen=True, kw_only=True):
+    seconds: Annotated[float, Meta(ge=0)]
+    bytes: Annotated[int, Meta(ge=0)]
+
+
+class _Entry(Struct):
+    sum: Interval
+
+
+class _Report(Struct):
+    intervals: list[_Entry] = []
+    error: str | None = None
+
+
+def parse_report(text: str, *, stopped_by_us: bool) -> list[Interval]:
+    """What the receiver got. iperf3 exits 0 on failure, and may print `nan`, or two reports."""
+    try:
+        text = re.sub(r"(?<=:)\s*-?(nan|inf)\b", "null", text)
+        first, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+        report = msgspec.convert(first, _Report)
+    except ValueError:
+        raise BandwidthError(f"iperf3 gave no report: {text[:200] or 'it said nothing'}") from None
+    intervals = [entry.sum for entry in report.intervals if entry.sum.seconds > 0]
+    if report.error and not (stopped_by_us and report.error.startswith("interrupt")):
+        received = sum(interval.bytes for interval in intervals)
+        raise BandwidthError(f"iperf3: {report.error}", transferred_bytes=received)
+    return intervals
+
+
+def is_steady(intervals: Sequence[Interval], task: Fetch, head_start: float = 0.0) -> bool:
+    """Whether the last intervals agree. `head_start` is the time that data flowed before them."""
+    last = _after_slow_start(intervals, task, head_start)[-_STEADY_INTERVALS:]
+    rates = [_rate([interval]) for interval in last]
+    return len(rates) == _STEADY_INTERVALS and max(rates) < min(rates) * (1 + _STEADY_SPREAD)
+
+
+def judge(intervals: Sequence[Interval], task: Fetch) -> Bandwidth:
+    """The rate after slow start: a lower bound if the test was capped, or ended too early."""
+    received = sum(interval.bytes for interval in intervals)
+    last_busy = max((at for at, interval in enumerate(intervals) if interval.bytes), default=-1)
+    idle_seconds = sum(interval.seconds for interval in intervals[last_busy + 1 :])
+    if not received or idle_seconds > _STALLED_SECONDS:
+        raise BandwidthError("the sender's data stopped coming", transferred_bytes=received)
+
+    # The last interval is a scrap, whose rate means little.
+    whole = [interval for interval in intervals if interval.seconds > INTERVAL_SECONDS / 2]
+    settled = _after_slow_start(whole, task)
+    if not any(interval.bytes for interval in settled):
+        return Bandwidth(
+            bytes_per_second=max(_rate(intervals), _rate(whole[-1:])), lower_bound=True
+        )
+
+    half = len(settled) // 2
+    if is_steady(whole, task):
+        rate, cut_short = _rate(settled[-_STEADY_INTERVALS:]), False
+    elif _rate(settled[half:]) > _STILL_RISING * _rate(settled[:half]):
+        rate, cut_short = _rate(settled[half:]), True
+    else:
+        rate, cut_short = _rate(settled), received >= task.max_bytes
+    capped = bool(task.cap_bytes_per_second and rate > _NEAR_CAP * task.cap_bytes_per_second)
+    return Bandwidth(bytes_per_second=max(rate, 1.0), lower_bound=cut_short or capped)
+
+
+def _after_slow_start(
+    intervals: Sequence[Interval], task: Fetch, elapsed: float = 0.0
+) -> Sequence[Interval]:
+    slow_start = max(_SLOW_START_ROUND_TRIPS * task.rtt_seconds, INTERVAL_SECONDS * 0.9)
+    for at, interval in enumerate(intervals):
+        if elapsed >= slow_start:
+            return intervals[at:]
+        elapsed += interval.seconds
+    return []
+
+
+def _rate(intervals: Sequence[Interval]) -> float:
+    seconds = sum(interval.seconds for interval in intervals)
+    return sum(interval.bytes for interval in intervals) / seconds if seconds else 0.0

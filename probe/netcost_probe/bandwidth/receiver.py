@@ -1,0 +1,77 @@
+"""The receiving end: an iperf3 client in reverse mode, stopped as soon as its rate is steady."""
+
+import asyncio
+import signal
+import time
+from asyncio.subprocess import Process
+from pathlib import Path
+
+from netcost.model.measurements import Bandwidth
+from netcost.model.protocol import Fetch
+from netcost_probe.bandwidth.process import BandwidthError, iperf3, send_signal
+from netcost_probe.bandwidth.rate import INTERVAL_SECONDS, Interval, is_steady, judge, parse_report
+
+_CONNECT_SECONDS = 1.5
+_REPORT_SECONDS = 1.0
+
+
+async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
+    """The rate, and the bytes that it took."""
+    arguments = [
+        f"--client={task.address}",
+        f"--port={task.port}",
+        f"--bytes={task.max_bytes}",
+        f"--interval={INTERVAL_SECONDS}",
+        f"--connect-timeout={round(1000 * (_CONNECT_SECONDS + task.rtt_seconds))}",
+        "--reverse",
+        "--json",
+    ]
+    if task.cap_bytes_per_second:
+        arguments.append(f"--bitrate={round(8 * task.cap_bytes_per_second)}")
+    async with iperf3(*arguments) as (process, output):
+        printed = asyncio.ensure_future(output.read())
+        try:
+            stopped = await _watch(process, printed, task)
+            if stopped:
+                send_signal(process, signal.SIGTERM)  # It then prints its report.
+            report = await asyncio.wait_for(printed, _REPORT_SECONDS)
+        except TimeoutError:
+            raise BandwidthError("the iperf3 client was stopped at its deadline") from None
+        finally:
+            printed.cancel()
+    intervals = parse_report(report.decode(errors="replace"), stopped_by_us=stopped)
+    return judge(intervals, task), sum(interval.bytes for interval in intervals)
+
+
+async def _watch(process: Process, printed: asyncio.Future[bytes], task: Fetch) -> bool:
+    """Waits until the test should be stopped (True), or has ended by itself (False).
+
+    iperf3 prints no JSON until it ends, so its progress is read from its count of bytes read.
+    """
+    flowing: list[Interval] = []
+    setup_seconds = 5 * task.rtt_seconds
+    then = began = time.monotonic()
+    deadline = began + setup_seconds + _CONNECT_SECONDS + INTERVAL_SECONDS
+    read_before: int | None = None
+    while True:
+        if (await asyncio.wait([printed], timeout=INTERVAL_SECONDS))[0]:
+            return False
+        now, read = time.monotonic(), _bytes_read(process)
+        if read is None:
+            deadline = min(deadline, began + setup_seconds + task.seconds)
+        elif read_before is not None and (flowing or read > read_before):
+            if not flowing:
+                deadline = then + task.seconds - INTERVAL_SECONDS
+            flowing.append(Interval(seconds=now - then, bytes=read - read_before))
+        then, read_before = now, read
+        # The first reading also covers the program's start, so it makes no interval.
+        if now >= deadline - INTERVAL_SECONDS / 2 or is_steady(flowing, task, INTERVAL_SECONDS):
+            return True
+
+
+def _bytes_read(process: Process) -> int | None:
+    """None on a kernel without I/O accounting, where each test runs for its whole time."""
+    try:
+        return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
+    except (OSError, IndexError):
+        return None

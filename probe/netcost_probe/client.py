@@ -1,0 +1,22 @@
+"""The probe's calls to the exporter."""
+
+from netcost.client import ExporterClient
+from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Report, Welcome, Work
+
+
+class ProbeClient(ExporterClient):
+    async def hello(self, hello: Hello) -> str:
+        """Opens a session, and returns its path."""
+        welcome = await self._call("POST", f"{PREFIX}/hello", Welcome, body=hello)
+        return f"{PREFIX}/sessions/{welcome.session}"
+
+    async def report(self, session: str, report: Report) -> None:
+        await self._send("POST", f"{session}/report", body=report)
+
+    async def poll(self, session: str, *, after: int) -> Work:
+        """The work, as soon as its revision differs from `after`."""
+        path = f"{session}/work?after={after}"
+        return await self._call("GET", path, Work, timeout=POLL_SECONDS + 10)
+
+    async def goodbye(self, session: str) -> None:
+        await self._send("DELETE", session, timeout=1)

@@ -1,0 +1,1 @@
+"""Round trip, jitter, loss and MTU black holes, by ICMP, else UDP, else TCP."""

@@ -1,0 +1,140 @@
+"""What the packets to one peer have shown so far. No I/O and no clock."""
+
+from collections import deque
+from itertools import pairwise
+
+from netcost.model.measurements import Latency, Method
+
+METHODS: tuple[Method, ...] = ("icmp", "udp", "tcp")
+"""Best first."""
+
+_RTT_SAMPLES = 9
+_FEWEST_RTT_SAMPLES = 3
+_LOSS_WINDOW_SECONDS = 60.0
+# At 5% loss, a hundred packets almost surely lose another, and so the burst goes on.
+_PACKETS_AFTER_LOSS = 100
+_SILENT_AFTER_LOSSES = 8
+_UNREACHABLE_AFTER_SECONDS = 5.0
+_FEWEST_LARGE_LOSSES = 5
+_NOTABLE_RTT_SECONDS = 0.0002
+
+
+class Path:
+    def __init__(self, method: Method, now: float) -> None:
+        self._heard_at = self._measured_at = now
+        self._reported: Latency | None = None
+        self._start_over(method, now)
+
+    def _start_over(self, method: Method, since: float) -> None:
+        self.method = method
+        self._counts_from = since
+        self._cut = False
+        self.burst = 0
+        """Extra packets to send, since loss takes hundreds of them to read."""
+        self.lost_in_a_row = 0
+        self.large_lost_in_a_row = 0
+        self.last_answered = -1.0
+        """When the newest packet that was answered had been sent."""
+        self._rtts: deque[tuple[float, float]] = deque(maxlen=_RTT_SAMPLES)
+        self._answers: deque[float] = deque()
+        self._losses: deque[float] = deque()
+
+    @property
+    def silent(self) -> bool:
+        return self.lost_in_a_row >= _SILENT_AFTER_LOSSES
+
+    def answered(self, method: Method, rtt: float | None, *, sent_at: float, now: float) -> None:
+        """An answer by another method counts only if that is better, or ours does not work."""
+        self._heard_at = now
+        if method != self.method:
+            never_worked = self.last_answered < 0 and self.lost_in_a_row > 0
+            better = METHODS.index(method) < METHODS.index(self.method)
+            if not (better or self.silent or never_worked):
+                return
+        if method != self.method or self._cut:
+            # An outage or a filter says nothing of the loss on a working link.
+            self._start_over(method, sent_at)
+            self.burst = _FEWEST_RTT_SAMPLES
+        self.lost_in_a_row = 0
+        self.last_answered = max(self.last_answered, sent_at)
+        self._count(self._answers, now)
+        if rtt is not None:
+            self._rtts.append((sent_at, rtt))
+            self._measured_at = now
+
+    def lost(self, method: Method, *, sent_at: float, now: float) -> None:
+        if method != self.method or sent_at < self._counts_from:
+            return
+        self._count(self._losses, now)
+        # A loss is known only at its timeout, when later packets may have been answered.
+        if sent_at > self.last_answered:
+            self.lost_in_a_row += 1
+        self.burst = 0 if self.silent else _PACKETS_AFTER_LOSS
+        if self.silent and now - self._heard_at >= _UNREACHABLE_AFTER_SECONDS:
+            self._rtts.clear()
+            self._cut, self._measured_at = True, now
+
+    def measured_since(self, moment: float) -> bool:
+        return sum(sent_at >= moment for sent_at, _ in self._rtts) >= _FEWEST_RTT_SAMPLES
+
+    def forget_rtts_before(self, moment: float) -> None:
+        """Unless too few would be left."""
+        while self.measured_since(moment) and self._rtts[0][0] < moment:
+            self._rtts.popleft()
+
+    def report(self, now: float) -> Latency | None:
+        """None until enough is known."""
+        age, packets = now - self._measured_at, len(self._answers) + len(self._losses)
+        if self._cut:
+            self._reported = Latency(reachable=False, loss_ratio=1.0, age_seconds=age)
+        elif rtt := self._rtt():
+            steps = [abs(later - earlier) for (_, earlier), (_, later) in pairwise(self._rtts)]
+            self._reported = Latency(
+                reachable=True,
+                rtt_seconds=rtt,
+                jitter_seconds=_median(steps),
+                loss_ratio=self._loss_ratio(),
+                packets=packets,
+                method=self.method,
+                mtu_black_hole=self.drops_large_packets,
+                age_seconds=age,
+            )
+        else:
+            return None
+        return self._reported
+
+    def has_news(self) -> bool:
+        """Whether the state has changed so much since `report` that it should not wait."""
+        rtt, old = self._rtt(), self._reported
+        if rtt is None:
+            return self._cut and (old is None or old.reachable)
+        if old is None or old.rtt_seconds is None:
+            return True
+        low, high = sorted((rtt, old.rtt_seconds))
+        moved = high > 2 * low and high - low > _NOTABLE_RTT_SECONDS
+        return moved or old.method != self.method or old.mtu_black_hole != self.drops_large_packets
+
+    @property
+    def drops_large_packets(self) -> bool:
+        """Whether more full-size packets in a row were lost than the link's loss can explain."""
+        lost = self.large_lost_in_a_row
+        return lost >= _FEWEST_LARGE_LOSSES and self._loss_ratio() ** lost < 1e-6
+
+    def _rtt(self) -> float | None:
+        if len(self._rtts) < _FEWEST_RTT_SAMPLES:
+            return None
+        return _median([rtt for _, rtt in self._rtts])
+
+    def _loss_ratio(self) -> float:
+        return len(self._losses) / max(len(self._answers) + len(self._losses), 1)
+
+    def _count(self, outcomes: deque[float], now: float) -> None:
+        outcomes.append(now)
+        for times in self._answers, self._losses:
+            while times and times[0] < now - _LOSS_WINDOW_SECONDS:
+                times.popleft()
+
+
+def _median(values: list[float]) -> float:
+    """The lower of two middle values, so that one stray slow packet never counts."""
+    return sorted(values)[(len(values) - 1) // 2]

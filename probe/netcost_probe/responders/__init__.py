@@ -1,0 +1,1 @@
+"""What a probe answers for its peers."""

@@ -1,0 +1,64 @@
+"""Answers peers that cannot use ICMP: a UDP echo, and TCP handshakes on the same port."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+from netcost.errors import InputError
+from netcost.model.addresses import Endpoint
+from netcost_probe.interfaces import bindable, family_of
+from netcost_probe.latency.timestamps import stamp_packets, stamped
+from netcost_probe.latency.udp import ANSWER, MESSAGE, REQUEST, parse_message
+
+
+class Responder:
+    def __init__(self, addresses: Sequence[str], port: int) -> None:
+        self.callers: Collection[str] = ()
+        """The addresses of the mesh's probes. The echo answers no others."""
+        self._sockets: list[socket.socket] = []
+        for address in addresses:
+            try:
+                stamp_packets(
+                    self._open(address, port, socket.SOCK_DGRAM, self._echo), departures=False
+                )
+                self._open(address, port, socket.SOCK_STREAM, _hang_up).listen(socket.SOMAXCONN)
+            except OSError as error:
+                self.close()
+                raise InputError(
+                    f"--port: cannot listen on {Endpoint(address, port)}: {error.strerror}"
+                ) from None
+
+    def close(self) -> None:
+        for sock in self._sockets:
+            asyncio.get_running_loop().remove_reader(sock)
+            sock.close()
+
+    def _open(
+        self, address: str, port: int, kind: int, on_readable: Callable[[socket.socket], None]
+    ) -> socket.socket:
+        sock = socket.socket(family_of(address), kind | socket.SOCK_NONBLOCK)
+        self._sockets.append(sock)
+        if kind == socket.SOCK_STREAM:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sock.family == socket.AF_INET6:
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        sock.bind((bindable(address), port))
+        asyncio.get_running_loop().add_reader(sock, on_readable, sock)
+        return sock
+
+    def _echo(self, sock: socket.socket) -> None:
+        for packet, arrived, sender in stamped(sock):
+            if sender[0] in self.callers and (request := parse_message(packet, REQUEST)):
+                # The asker takes the holding time off, so a busy responder does not look far away.
+                held = max(time.time_ns() - arrived, 0) if arrived else 0
+                with suppress(OSError):
+                    sock.sendto(MESSAGE.pack(ANSWER, held, request[0]), sender)
+
+
+def _hang_up(listener: socket.socket) -> None:
+    """The kernel's handshake was the whole answer."""
+    with suppress(OSError):
+        for _ in range(socket.SOMAXCONN):
+            listener.accept()[0].close()
