@@ -1,0 +1,149 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from netcost.errors import InputError
+from netcost.kube.api import KubeApi
+from netcost.model import labels, units
+from netcost.model.addresses import Endpoint
+from netcost.model.selectors import LabelSelector, parse_selector
+from netcost.model.settings import CostSettings
+from netcost.serving import run_until_signalled
+from netcost_cli import options
+from netcost_cli.config import Command
+from netcost_cli.values import ENDPOINT, SIZE, Parsed, bounded
+from netcost_exporter.service import run_exporter
+from netcost_exporter.settings import AccessSettings, BandwidthSettings, ExporterSettings
+
+
+def _parse_account(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text):
+        raise InputError(f"{text!r} is not a service account's NAMESPACE/NAME")
+    return text
+
+
+_ACCOUNT = Parsed("namespace/name", _parse_account)
+
+
+@click.command("exporter", cls=Command)
+@click.option("--listen", type=ENDPOINT, default="127.0.0.1:2020", help="Where to serve.")
+@options.token
+@click.option("--kubernetes", is_flag=True, help="Follow a cluster; --kubeconfig implies this.")
+@options.kubeconfig
+@click.option("--probe-account", type=_ACCOUNT, help="The service account of the probes' pods.")
+@click.option(
+    "--remeasure-account",
+    "remeasure_accounts",
+    type=_ACCOUNT,
+    multiple=True,
+    help="A service account that may ask to measure again. Repeatable.",
+)
+@click.option("--token-audience", default="netcost", help="The audience of those accounts' tokens.")
+@options.scheduler_names
+@click.option("--site-label", default=labels.ZONE, help="The node label that names its site.")
+@options.cost
+@click.option("--bandwidth/--no-bandwidth", default=True, help="Whether to test bandwidth at all.")
+@click.option(
+    "--bandwidth-selector",
+    type=Parsed("selector", parse_selector),
+    default="",
+    help="Test only between nodes whose labels match, like 'link!=metered'.",
+)
+@click.option(
+    "--bandwidth-interval",
+    type=bounded("duration", units.parse_duration, "10s", "7d"),
+    default="1h",
+    help="Test a link again after this long, if the budgets allow.",
+)
+@click.option(
+    "--bandwidth-cap",
+    type=bounded("rate", units.parse_rate, "1Mbit/s", "10Tbit/s"),
+    help="Hold tests to this rate, like 1Gbit/s.",
+)
+@click.option("--node-budget", type=SIZE, default="8GiB", help="Test bytes a day, for each node.")
+@click.option(
+    "--node-cross-site-budget", type=SIZE, default="1GiB", help="How many of them may cross sites."
+)
+@click.option(
+    "--cluster-cross-site-budget",
+    type=SIZE,
+    default="50GiB",
+    help="Test bytes a day across sites, for all nodes together.",
+)
+@click.option(
+    "--load-window",
+    type=bounded("duration", units.parse_duration, "10s", "1h"),
+    default="15m",
+    help="The time over which load has its mean and deviation.",
+)
+@click.option(
+    "--forget-after",
+    type=bounded("duration", units.parse_duration, "15s", "30d"),
+    default="10m",
+    help="Drop a plain host whose probe has been gone this long.",
+)
+@options.log_level
+def command(
+    *,
+    listen: Endpoint,
+    token: str | None,
+    kubernetes: bool,
+    kubeconfig: Path | None,
+    probe_account: str | None,
+    remeasure_accounts: tuple[str, ...],
+    token_audience: str,
+    scheduler_names: tuple[str, ...],
+    site_label: str,
+    bandwidth: bool,
+    bandwidth_selector: LabelSelector,
+    bandwidth_interval: float,
+    bandwidth_cap: float | None,
+    node_budget: int,
+    node_cross_site_budget: int,
+    cluster_cross_site_budget: int,
+    load_window: float,
+    forget_after: float,
+    **cost: Any,
+) -> None:
+    """Direct the probes, and serve the cost matrix as JSON, as metrics and as load-watcher."""
+    api = KubeApi(kubeconfig) if kubernetes or kubeconfig else None
+    access = AccessSettings(
+        token=(token or "").strip() or None,
+        audience=token_audience,
+        probe_account=probe_account,
+        remeasure_accounts=remeasure_accounts,
+    )
+    _check_access(access, listen, in_cluster=api is not None)
+    settings = ExporterSettings(
+        cost=CostSettings(**{name: value for name, value in cost.items() if value is not None}),
+        bandwidth=BandwidthSettings(
+            enabled=bandwidth,
+            selector=bandwidth_selector,
+            interval_seconds=bandwidth_interval,
+            cap_bytes_per_second=bandwidth_cap,
+            node_bytes_a_day=node_budget,
+            node_cross_site_bytes_a_day=node_cross_site_budget,
+            cluster_cross_site_bytes_a_day=cluster_cross_site_budget,
+        ),
+        access=access,
+        site_label=site_label,
+        load_window_seconds=load_window,
+        forget_after_seconds=forget_after,
+        scheduler_names=scheduler_names,
+    )
+    run_until_signalled(run_exporter(settings, listen, api))
+
+
+def _check_access(access: AccessSettings, listen: Endpoint, *, in_cluster: bool) -> None:
+    if access.token and not (access.token.isascii() and access.token.isprintable()):
+        raise InputError("NETCOST_TOKEN must be one line of ASCII characters")
+    if in_cluster and not (access.token or access.probe_account):
+        raise InputError("no probe could report: give --probe-account, or set NETCOST_TOKEN")
+    if not in_cluster and (access.probe_account or access.remeasure_accounts):
+        raise InputError("--probe-account and --remeasure-account need --kubernetes")
+    if not (in_cluster or access.token or listen.is_loopback):
+        raise InputError(
+            f"--listen {listen} is not loopback, so set NETCOST_TOKEN or give --kubernetes"
+        )

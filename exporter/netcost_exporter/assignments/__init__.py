@@ -1,0 +1,1 @@
+"""Who measures what, and when."""

@@ -1,0 +1,57 @@
+"""The exporter's notes on one node, which that node's probe keeps for it across a restart."""
+
+import logging
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from netcost.model.api import MAX_NODES
+from netcost.model.measurements import Bandwidth, Name
+from netcost.model.protocol import Hello
+from netcost_exporter.assignments.budgets import Budgets
+from netcost_exporter.store import BANDWIDTH_EXPIRY_SECONDS, Member, dated
+
+log = logging.getLogger(__name__)
+
+
+class _Ledger(Struct, kw_only=True):
+    budget: float
+    cross_site_budget: float
+    cluster_budget: Annotated[float, Meta(ge=0)]
+    bandwidths: Annotated[dict[Name, Bandwidth], Meta(max_length=MAX_NODES)]
+
+
+def write_ledger(member: Member, budgets: Budgets, now: float) -> Raw:
+    account = budgets.account(member.name, now)
+    ledger = _Ledger(
+        budget=account.all.balance(now),
+        cross_site_budget=account.cross_site.balance(now),
+        cluster_budget=max(budgets.cluster.balance(now), 0),
+        bandwidths={
+            target: aged
+            for target, bandwidth in member.bandwidths.items()
+            if (aged := bandwidth.aged(now, BANDWIDTH_EXPIRY_SECONDS))
+        },
+    )
+    return Raw(msgspec.json.encode(ledger))
+
+
+def read_ledger(hello: Hello, member: Member, budgets: Budgets, now: float) -> None:
+    """Only a node's first hello can tell the exporter anything; after that it knows better."""
+    if member.name in budgets.accounts:
+        return
+    account = budgets.account(member.name, now)
+    try:
+        ledger = msgspec.json.decode(hello.ledger, type=_Ledger | None)
+    except msgspec.DecodeError as error:
+        log.warning("ignoring the ledger of %s: %s", member.name, error)
+        return
+    if ledger is None:
+        return
+    age = hello.ledger_age_seconds
+    account.all.restore(ledger.budget, age=age, now=now)
+    account.cross_site.restore(ledger.cross_site_budget, age=age, now=now)
+    budgets.cluster.restore(ledger.cluster_budget, age=age, now=now)
+    for target, bandwidth in ledger.bandwidths.items():
+        member.bandwidths[target] = dated(bandwidth, now - age)

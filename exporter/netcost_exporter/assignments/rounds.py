@@ -1,0 +1,113 @@
+"""Chooses bandwidth tests that can run together without disturbing each other."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from netcost.model.units import MIB
+from netcost_exporter.assignments.budgets import Bucket, Budgets
+from netcost_exporter.assignments.peers import address_between
+from netcost_exporter.settings import BandwidthSettings
+from netcost_exporter.store import Member
+
+SMALLEST_TEST_BYTES, LARGEST_TEST_BYTES = 16 * MIB, 256 * MIB
+
+_RESERVED_SHARE = 0.5
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 5.0
+_ROUND_TRIPS_A_TEST = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandwidthTest:
+    source: Member
+    target: Member
+    rtt_seconds: float
+    max_bytes: int
+    crosses_sites: bool
+    payers: list[Bucket]
+
+    @property
+    def seconds(self) -> float:
+        """Longer on a long path, where TCP takes longer to reach its rate."""
+        return min(max(_ROUND_TRIPS_A_TEST * self.rtt_seconds, _SHORTEST_SECONDS), _LONGEST_SECONDS)
+
+
+def obstacle(source: Member, target: Member, settings: BandwidthSettings, now: float) -> str | None:
+    """Why the link cannot be tested now, budgets aside."""
+    ends = source, target
+    if not (settings.enabled and all(settings.selector.matches(end.labels) for end in ends)):
+        return "bandwidth tests are switched off"
+    if any(end.state(now) != "ready" for end in ends):
+        return "a node or its probe is not ready"
+    if not all(end.session and end.session.bandwidth_port for end in ends):
+        return "a probe has no iperf3"
+    measured = source.latencies.get(target.name)
+    latency = measured.aged(now) if measured else None
+    if not (latency and latency.reachable and address_between(source, target)):
+        return "the link is not known to work"
+    return "the link drops full-size packets" if latency.mtu_black_hole else None
+
+
+class Round:
+    """No node is in two of its tests, and no two cross the same sites in the same direction."""
+
+    def __init__(self, sites: Mapping[str, int], budgets: Budgets, now: float) -> None:
+        self.tests: list[BandwidthTest] = []
+        self._sites = sites
+        self._site_sizes = Counter(sites.values())
+        self._budgets = budgets
+        self._now = now
+        self._busy: set[str] = set()
+        self._crossings: set[tuple[int, int]] = set()
+
+    def crosses_sites(self, source: str, target: str) -> bool:
+        return self._sites[source] != self._sites[target]
+
+    def has_room_for(self, source: str, target: str) -> bool:
+        crossing = self._sites[source], self._sites[target]
+        return not (source in self._busy or target in self._busy or crossing in self._crossings)
+
+    def disturbs(self, source: str, target: str) -> bool:
+        """Whether a round trip between the two would meet a test's traffic."""
+        if source in self._sites and target in self._sites:
+            return not (self.has_room_for(source, target) and self.has_room_for(target, source))
+        return source in self._busy or target in self._busy
+
+    def add(self, source: Member, target: Member, *, routine: bool) -> bool:
+        """Adds the test and sets its bytes aside, or returns False if the budgets cannot pay.
+
+        A routine test leaves half of each budget to new links and to requests.
+        """
+        ends, now = (source.name, target.name), self._now
+        crosses = self.crosses_sites(*ends)
+        payers = self._budgets.buckets(ends, crosses_sites=crosses, now=now)
+        reserve = _RESERVED_SHARE if routine else 0.0
+        if any(b.balance(now) - reserve * b.bytes_a_day < SMALLEST_TEST_BYTES for b in payers):
+            return False
+        share = min(self._fair_share(name, crosses) for name in ends)
+        affordable = min(bucket.balance(now) for bucket in payers)
+        max_bytes = int(min(max(share, SMALLEST_TEST_BYTES), LARGEST_TEST_BYTES, affordable))
+        for bucket in payers:
+            bucket.spend(max_bytes, now)
+        self._busy.update(ends)
+        if crosses:
+            self._crossings.add((self._sites[source.name], self._sites[target.name]))
+        test = BandwidthTest(
+            source=source,
+            target=target,
+            rtt_seconds=source.latencies[target.name].value.rtt_seconds or 0.0,
+            max_bytes=max_bytes,
+            crosses_sites=crosses,
+            payers=payers,
+        )
+        self.tests.append(test)
+        return True
+
+    def _fair_share(self, node: str, crosses_sites: bool) -> float:
+        """What leaves enough for the node's other links, so that a fast one cannot take all."""
+        account, nodes = self._budgets.account(node, self._now), len(self._sites)
+        share = account.all.balance(self._now) / (2 * (nodes - 1))
+        if crosses_sites:
+            far_nodes = nodes - self._site_sizes[self._sites[node]]
+            return min(share, account.cross_site.balance(self._now) / (2 * far_nodes))
+        return share

@@ -1,0 +1,141 @@
+"""Who may report, and who may ask to measure again. Reading needs no token."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import math
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import msgspec
+
+from netcost.errors import NetcostError, RefusedError
+from netcost.kube.api import KubeApi
+from netcost_exporter.settings import AccessSettings
+
+_ACCOUNT_PREFIX = "system:serviceaccount:"
+_NODE_CLAIM = "authentication.kubernetes.io/node-name"
+_TRUST_SECONDS, _DISTRUST_SECONDS = 120.0, 5.0
+_REVIEW_SECONDS = 3.0
+_MOST_REMEMBERED = 20_000
+
+
+class _User(msgspec.Struct):
+    username: str = ""
+    extra: dict[str, list[str]] = {}
+
+
+class _Status(msgspec.Struct):
+    authenticated: bool = False
+    audiences: list[str] = []
+    user: _User = msgspec.field(default_factory=_User)
+
+
+class _Review(msgspec.Struct):
+    status: _Status
+
+
+class _Claims(msgspec.Struct):
+    exp: float = math.inf
+
+
+@dataclass(frozen=True)
+class Caller:
+    account: str
+    """`namespace/name` for a service account."""
+    node: str | None
+    """Where the pod that holds the token runs."""
+
+
+class TokenReviewer:
+    """Asks the API server whose a token is, and remembers the answer for a while."""
+
+    def __init__(self, api: KubeApi, audience: str) -> None:
+        self._api = api
+        self._audience = audience
+        self._known: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
+
+    async def caller(self, token: str) -> Caller | None:
+        digest = hashlib.sha256(token.encode()).digest()
+        caller, ask_at, expires = self._known.get(digest, (None, -math.inf, math.inf))
+        if time.monotonic() >= ask_at:
+            try:
+                caller, expires = await self._review(token), _expiry(token)
+                lifetime = _TRUST_SECONDS if caller else _DISTRUST_SECONDS
+            except (NetcostError, TimeoutError) as error:
+                # A control plane that is down must not take the probes with it.
+                if caller is None:
+                    reason = str(error) or "the Kubernetes API is slow"
+                    raise RefusedError(f"cannot check the token: {reason}", status=503) from None
+                lifetime = _TRUST_SECONDS
+            self._known[digest] = caller, time.monotonic() + lifetime, expires
+            self._known.move_to_end(digest)
+            if len(self._known) > _MOST_REMEMBERED:
+                self._known.popitem(last=False)
+        return caller if time.time() < expires else None
+
+    async def _review(self, token: str) -> Caller | None:
+        review = {
+            "apiVersion": "authentication.k8s.io/v1",
+            "kind": "TokenReview",
+            "spec": {"token": token, "audiences": [self._audience]},
+        }
+        async with asyncio.timeout(_REVIEW_SECONDS):
+            path = "/apis/authentication.k8s.io/v1/tokenreviews"
+            answer = await self._api.call("POST", path, body=review)
+        status = msgspec.json.decode(answer, type=_Review).status
+        name = status.user.username
+        if not (status.authenticated and self._audience in status.audiences):
+            return None
+        if not name.startswith(_ACCOUNT_PREFIX):
+            return None
+        nodes = status.user.extra.get(_NODE_CLAIM)
+        account = name.removeprefix(_ACCOUNT_PREFIX).replace(":", "/")
+        return Caller(account, nodes[0] if nodes else None)
+
+
+def _expiry(token: str) -> float:
+    """Read unverified, since it can only shorten the trust that the API server has given."""
+    try:
+        claims = base64.urlsafe_b64decode(token.split(".")[1] + "==")
+        return msgspec.json.decode(claims, type=_Claims).exp
+    except (IndexError, ValueError, RecursionError):
+        return math.inf
+
+
+class Gatekeeper:
+    """With neither a shared token nor a cluster, all is allowed; that is for loopback only."""
+
+    def __init__(self, settings: AccessSettings, api: KubeApi | None) -> None:
+        self._settings = settings
+        self._reviewer = TokenReviewer(api, settings.audience) if api else None
+
+    async def identify(self, authorization: str | None) -> Caller | None:
+        """The service account that calls, or None for a caller who may do everything."""
+        shared = self._settings.token
+        if not shared and not self._reviewer:
+            return None
+        scheme, _, token = (authorization or "").partition(" ")
+        token = token.strip()
+        if scheme.lower() != "bearer" or not token:
+            raise RefusedError("this needs a token in `Authorization: Bearer`", status=401)
+        if token.isascii():
+            if shared and hmac.compare_digest(token, shared):
+                return None
+            if self._reviewer and (caller := await self._reviewer.caller(token)):
+                return caller
+        hint = f", or is not for the audience {self._settings.audience!r}" if self._reviewer else ""
+        raise RefusedError(f"the token is not valid{hint}", status=401)
+
+    def check_probe(self, caller: Caller | None, node: str) -> None:
+        if caller and caller.account != self._settings.probe_account:
+            raise RefusedError(f"{caller.account} is not the probes' account", status=403)
+        if caller and caller.node != node:
+            place = f"a pod on {caller.node}" if caller.node else "no pod"
+            raise RefusedError(f"the token belongs to {place}, not to one on {node}", status=403)
+
+    def check_remeasure(self, caller: Caller | None) -> None:
+        if caller and caller.account not in self._settings.remeasure_accounts:
+            raise RefusedError(f"{caller.account} is not a --remeasure-account", status=403)

@@ -1,0 +1,1 @@
+"""What the exporter serves to its readers."""

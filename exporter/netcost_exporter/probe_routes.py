@@ -1,0 +1,81 @@
+"""The exporter's end of the probes' protocol."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from netcost.errors import RefusedError
+from netcost.model.api import MAX_NODES
+from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Report, Welcome
+from netcost_exporter.assignments.coordinator import Coordinator
+from netcost_exporter.assignments.ledger import read_ledger
+from netcost_exporter.auth import Gatekeeper
+from netcost_exporter.http import json_response, read_json
+from netcost_exporter.sessions import Session
+from netcost_exporter.store import Store
+
+
+class ProbeRoutes:
+    def __init__(self, store: Store, coordinator: Coordinator, gatekeeper: Gatekeeper) -> None:
+        self._store = store
+        self._coordinator = coordinator
+        self._gatekeeper = gatekeeper
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post(PREFIX + "/hello", self._hello),
+            web.post(PREFIX + "/sessions/{id}/report", self._report),
+            web.get(PREFIX + "/sessions/{id}/work", self._work, allow_head=False),
+            web.delete(PREFIX + "/sessions/{id}", self._goodbye),
+        ]
+
+    async def _hello(self, request: web.Request) -> web.Response:
+        caller = await self._gatekeeper.identify(request.headers.get("Authorization"))
+        hello, store = await read_json(request, Hello), self._store
+        self._gatekeeper.check_probe(caller, hello.node)
+        if not store.knows_nodes:
+            raise RefusedError("the list of Nodes has yet to come", status=503)
+        if hello.node not in store.members and len(store.members) >= MAX_NODES:
+            raise RefusedError(f"there are {MAX_NODES} nodes already", status=429)
+        now = time.monotonic()
+        session = store.join(hello, now)
+        read_ledger(hello, store.members[hello.node], self._coordinator.budgets, now)
+        return json_response(Welcome(session=session.id))
+
+    async def _report(self, request: web.Request) -> web.Response:
+        await self._authorize(request)
+        report = await read_json(request, Report)
+        self._store.record(self._session(request), report, time.monotonic())
+        return web.Response(status=204)
+
+    async def _work(self, request: web.Request) -> web.Response:
+        await self._authorize(request)
+        session, seen = self._session(request), request.query.get("after")
+        session.hear(time.monotonic())
+        try:
+            await session.wait_until(lambda: str(session.revision) != seen, POLL_SECONDS)
+        except asyncio.CancelledError:
+            session.hang_up()
+            self._store.revision += 1
+            raise
+        return json_response(self._coordinator.work_for(self._session(request), time.monotonic()))
+
+    async def _goodbye(self, request: web.Request) -> web.Response:
+        await self._authorize(request)
+        self._store.leave(self._store.members[self._session(request).node])
+        return web.Response(status=204)
+
+    async def _authorize(self, request: web.Request) -> None:
+        caller = await self._gatekeeper.identify(request.headers.get("Authorization"))
+        self._gatekeeper.check_probe(caller, self._session(request).node)
+
+    def _session(self, request: web.Request) -> Session:
+        """Looked up after every wait, since the session may have ended meanwhile."""
+        if session := self._store.sessions.get(request.match_info["id"]):
+            return session
+        raise RefusedError(
+            "the session has ended: the exporter restarted, or another probe has this name or "
+            "address",
+            status=409,
+        )

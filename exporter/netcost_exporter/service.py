@@ -1,0 +1,56 @@
+"""Puts the exporter together, and runs it."""
+
+import logging
+import time
+from contextlib import nullcontext
+
+from aiohttp import web
+
+from netcost.kube.api import KubeApi
+from netcost.model.addresses import Endpoint
+from netcost.serving import listening, run_together
+from netcost_exporter.assignments.coordinator import Coordinator
+from netcost_exporter.auth import Gatekeeper
+from netcost_exporter.cluster import ClusterFollower
+from netcost_exporter.http import MAX_BODY_BYTES, problems
+from netcost_exporter.outputs.api import ApiRoutes
+from netcost_exporter.outputs.metrics import MetricsRoutes
+from netcost_exporter.outputs.watcher import WatcherRoutes
+from netcost_exporter.probe_routes import ProbeRoutes
+from netcost_exporter.settings import ExporterSettings
+from netcost_exporter.snapshots import Views
+from netcost_exporter.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Exporter:
+    """With an `api` it follows that cluster's Nodes; without, nodes are the probes that join."""
+
+    def __init__(self, settings: ExporterSettings, api: KubeApi | None = None) -> None:
+        store = self.store = Store(follows_cluster=api is not None, now=time.monotonic())
+        views, gatekeeper = Views(store, settings), Gatekeeper(settings.access, api)
+        coordinator = self.coordinator = Coordinator(store, views, settings)
+        self._follower = api and ClusterFollower(
+            api, store, coordinator.requests, settings.scheduler_names
+        )
+        self.app = web.Application(middlewares=[problems], client_max_size=MAX_BODY_BYTES)
+        for part in (
+            ProbeRoutes(store, coordinator, gatekeeper),
+            ApiRoutes(store, views, coordinator.requests, gatekeeper),
+            MetricsRoutes(views, coordinator.budgets),
+            WatcherRoutes(store, views),
+        ):
+            self.app.add_routes(part.routes())
+
+    async def run(self) -> None:
+        following = [self._follower.run()] if self._follower else []
+        await run_together(self.coordinator.run(), *following)
+
+
+async def run_exporter(settings: ExporterSettings, listen: Endpoint, api: KubeApi | None) -> None:
+    async with api or nullcontext():
+        exporter = Exporter(settings, api)
+        async with listening(exporter.app, listen) as endpoint:
+            log.info("listening on %s", endpoint)
+            await exporter.run()

@@ -1,0 +1,57 @@
+"""One running probe, as the exporter knows it."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+
+from netcost.model.protocol import REPORT_SECONDS, Fetch, Hello, Report, Serve
+
+_SILENT_AFTER_SECONDS = 3 * REPORT_SECONDS
+
+
+class Session:
+    def __init__(self, hello: Hello, now: float) -> None:
+        self.id = secrets.token_hex(16)
+        self.node = hello.node
+        self.addresses = hello.addresses
+        self.port = hello.port
+        self.bandwidth_port = hello.bandwidth_port
+        self.mtu = hello.mtu
+        self.heard_at = now
+        self.hung_up = False
+        """Its poll for work broke off, as when its process ends."""
+        self.report = Report()
+        self.revision = 1
+        self.refresh = 0
+        self.task: Serve | Fetch | None = None
+        self._changed = asyncio.Event()
+
+    def is_silent(self, now: float) -> bool:
+        return self.hung_up or now - self.heard_at > _SILENT_AFTER_SECONDS
+
+    def hear(self, now: float, report: Report | None = None) -> None:
+        self.heard_at, self.hung_up = now, False
+        if report:
+            self.report = report
+            self._wake_waiters()
+
+    def hang_up(self) -> None:
+        self.hung_up = True
+        self._wake_waiters()
+
+    def revise_work(self) -> None:
+        self.revision += 1
+        self._wake_waiters()
+
+    async def wait_until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Whether a report or a revision made `condition` true in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition() and not self.hung_up:
+                    await self._changed.wait()
+        return bool(condition())
+
+    def _wake_waiters(self) -> None:
+        self._changed.set()
+        self._changed.clear()

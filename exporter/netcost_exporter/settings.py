@@ -1,0 +1,40 @@
+from dataclasses import dataclass, field
+
+from netcost.model import labels
+from netcost.model.selectors import LabelSelector
+from netcost.model.settings import CostSettings
+from netcost.model.units import GIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandwidthSettings:
+    enabled: bool = True
+    selector: LabelSelector = field(default_factory=LabelSelector)
+    """The nodes that take part."""
+    interval_seconds: float = 3600.0
+    cap_bytes_per_second: float | None = None
+    node_bytes_a_day: int = 8 * GIB
+    node_cross_site_bytes_a_day: int = 1 * GIB
+    cluster_cross_site_bytes_a_day: int = 50 * GIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccessSettings:
+    token: str | None = field(default=None, repr=False)
+    """A shared token, which allows everything."""
+    audience: str = "netcost"
+    probe_account: str | None = None
+    """Service accounts are written `namespace/name`."""
+    remeasure_accounts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExporterSettings:
+    cost: CostSettings = field(default_factory=CostSettings)
+    bandwidth: BandwidthSettings = field(default_factory=BandwidthSettings)
+    access: AccessSettings = field(default_factory=AccessSettings)
+    site_label: str = labels.ZONE
+    load_window_seconds: float = 900.0
+    forget_after_seconds: float = 600.0
+    """How long a plain host stays listed after its probe was last heard."""
+    scheduler_names: tuple[str, ...] = labels.SCHEDULER_NAMES
