@@ -7,8 +7,8 @@ from typing import Any
 
 from lab import http, images, programs
 from lab.cluster import Cluster
+from lab.control_plane import ControlPlane
 from lab.waiting import wait_for
-from netcost_cli.demo.processes import CommandError
 
 CHART = programs.REPOSITORY / "daemonset" / "chart"
 NAME = NAMESPACE = "netcost"
@@ -49,6 +49,17 @@ class Release:
 
         wait_for(measured, f"every pair's {field} to be measured", timeout)
 
+    def wait_for_bandwidth(self, bits_per_second: float) -> None:
+        """Wait until every pair reads about this rate."""
+
+        def close_enough() -> bool:
+            rates = self.pairs("bandwidth_bytes_per_second")
+            assert rates
+            assert all(0.6 < 8 * (r or 0) / bits_per_second < 1.4 for r in rates.values()), rates
+            return True
+
+        wait_for(close_enough, f"every pair to read {bits_per_second:g} bit/s", 60)
+
     def pods(self, component: str) -> Any:
         path = f"/api/v1/namespaces/{NAMESPACE}/pods"
         selector = f"labelSelector=app.kubernetes.io/component%3D{component}"
@@ -67,15 +78,26 @@ def install(
     control_plane.apply(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
     )
-    options = [f"--namespace={NAMESPACE}", "--wait", "--timeout=120s"]
+    options = [f"--namespace={NAMESPACE}"]
     for name, content in ("images", _LAB_IMAGES), ("chosen", values or {}):
         path = control_plane.directory / f"values-{name}.json"
         path.write_text(json.dumps(content))
         options.append(f"--values={path}")
+    control_plane.helm("upgrade", "--install", NAME, CHART, *options)
     try:
-        control_plane.helm("upgrade", "--install", NAME, CHART, *options)
-    except CommandError as error:
+        wait_for(lambda: _is_rolled_out(control_plane), "netcost's pods to be ready", 120)
+    except TimeoutError as error:
         error.add_note(control_plane.kubectl("get", "pods,events", f"--namespace={NAMESPACE}"))
         error.add_note(f"The pods' logs are in {control_plane.directory}/*/pods")
         raise
     return Release(cluster, cluster.service_url(NAMESPACE, f"{NAME}-exporter"))
+
+
+def _is_rolled_out(control_plane: ControlPlane) -> bool:
+    """Unlike `helm --wait`, this gives up at the first crash and quotes the container's log."""
+    for pod in control_plane.request("GET", f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]:
+        for container in pod["status"].get("containerStatuses", []):
+            if container["restartCount"] and (crash := container["lastState"].get("terminated")):
+                raise RuntimeError(f"{container['name']} crashed: {crash.get('message', crash)}")
+    status = ("rollout", "status", "daemonsets,deployments", "--timeout=3s")
+    return bool(control_plane.kubectl(*status, f"--namespace={NAMESPACE}"))

@@ -1,0 +1,143 @@
+{{/* Most helpers take (list $ COMPONENT), where a component is probe, exporter or scheduler. */}}
+
+{{- define "netcost.name" -}}
+{{ (first .).Release.Name }}-{{ last . }}
+{{- end }}
+
+{{- define "netcost.selector" -}}
+app.kubernetes.io/name: netcost
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "netcost.labels" -}}
+{{ include "netcost.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "netcost.clusterMetadata" -}}
+name: {{ include "netcost.name" . }}
+labels:
+  {{- include "netcost.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "netcost.metadata" -}}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "netcost.clusterMetadata" . }}
+{{- end }}
+
+{{- define "netcost.subjects" -}}
+- kind: ServiceAccount
+  namespace: {{ (first .).Release.Namespace | quote }}
+  name: {{ include "netcost.name" . }}
+{{- end }}
+
+{{/*
+A mesh's proxy would be measured in place of the network. The exporter and the scheduler opt out
+too, or strict mutual TLS would lock the probes out.
+*/}}
+{{- define "netcost.podMetadata" -}}
+{{- $values := get (first .).Values (last .) -}}
+labels:
+  {{- include "netcost.labels" . | nindent 2 }}
+  {{- $noMesh := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
+  {{- merge (dict) $values.podLabels $noMesh | toYaml | nindent 2 }}
+annotations:
+  checksum/settings: {{ $values.settings | toYaml | sha256sum | quote }}
+  {{- $noMesh = dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
+  {{- merge (dict) $values.podAnnotations $noMesh | toYaml | nindent 2 }}
+{{- end }}
+
+{{- define "netcost.podSpec" -}}
+{{- $values := get (first .).Values (last .) -}}
+serviceAccountName: {{ include "netcost.name" . }}
+# A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.
+enableServiceLinks: false
+nodeSelector:
+  {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 2 }}
+{{- range $key, $value := pick $values "affinity" "tolerations" "priorityClassName" }}
+{{- if $value }}
+{{ dict $key $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "netcost.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "netcost.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "netcost.container" -}}
+{{- $root := first . }}
+{{- $image := $root.Values.image }}
+{{- $repository := eq (last .) "probe" | ternary "netcost-probe" "netcost" -}}
+name: {{ last . }}
+image: {{ with $image.registry }}{{ trimSuffix "/" . }}/{{ end }}{{ $repository }}:{{ $image.tag | default $root.Chart.AppVersion }}
+imagePullPolicy: {{ $image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- include "netcost.containerSecurity" . | nindent 2 }}
+resources:
+  {{- (get $root.Values (last .)).resources | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* Health checks for a container whose port named `http` serves /healthz and /readyz. */}}
+{{- define "netcost.healthChecks" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 2
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: http}
+  periodSeconds: 3
+  timeoutSeconds: 3
+{{- end }}
+
+{{- define "netcost.volumes" -}}
+- name: settings
+  configMap:
+    name: {{ include "netcost.name" . }}
+- name: tmp
+  emptyDir: {sizeLimit: 256Mi}
+{{- end }}
+
+{{- define "netcost.volumeMounts" -}}
+- {name: settings, mountPath: /etc/netcost, readOnly: true}
+- {name: tmp, mountPath: /tmp}
+{{- end }}
+
+{{/* A token that the exporter accepts and the API server does not. */}}
+{{- define "netcost.tokenVolume" -}}
+- name: token
+  projected:
+    sources:
+      - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
+{{- end }}
+
+{{/* The helpers below take the root context. */}}
+
+{{- define "netcost.exporterUrl" -}}
+http://{{ include "netcost.name" (list . "exporter") }}.{{ .Release.Namespace }}.svc:2020
+{{- end }}
+
+{{/* Separated by spaces. */}}
+{{- define "netcost.schedulerNames" -}}
+{{- $aliases := .Values.scheduler.setpodnetNames | ternary (list "setpodnet-scheduler" "setpod-scheduler") (list) }}
+{{- prepend $aliases .Values.scheduler.name | uniq | join " " }}
+{{- end }}

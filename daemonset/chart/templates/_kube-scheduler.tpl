@@ -1,0 +1,35 @@
+{{/* The same as `netcost scheduler-config` prints; a test holds the two together. */}}
+{{- define "netcost.kubeSchedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection:
+  leaderElect: true
+  resourceNamespace: {{ .Release.Namespace | quote }}
+  resourceName: {{ include "netcost.name" (list . "scheduler") }}
+percentageOfNodesToScore: 100
+profiles:
+  {{- range include "netcost.schedulerNames" . | splitList " " }}
+  - schedulerName: {{ quote . }}
+  {{- end }}
+extenders:
+  - urlPrefix: http://127.0.0.1:2023
+    nodeCacheCapable: true
+    ignorable: false
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    preemptVerb: preempt
+    weight: 1
+    httpTimeout: 5s
+  - urlPrefix: http://127.0.0.1:2023
+    nodeCacheCapable: true
+    ignorable: false
+    bindVerb: bind
+    httpTimeout: 2m
+{{- end }}
+
+{{- define "netcost.kubeSchedulerImage" -}}
+{{- $clusterVersion := regexFind "v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version }}
+{{- with .Values.scheduler.kubeScheduler -}}
+{{ .repository }}:{{ .tag | default $clusterVersion | required "set scheduler.kubeScheduler.tag: the cluster's version has no patch number" }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- $exporter := list . "exporter" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "netcost.metadata" $exporter | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "netcost.clusterMetadata" $exporter | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "netcost.clusterMetadata" $exporter | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "netcost.name" $exporter }}
+subjects:
+  {{- include "netcost.subjects" $exporter | nindent 2 }}
+---
+# It has no permissions. Whoever may create its tokens may ask the exporter to measure again.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "netcost.metadata" (list . "operator") | nindent 2 }}
+automountServiceAccountToken: false

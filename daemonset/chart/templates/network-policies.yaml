@@ -1,0 +1,89 @@
+{{- define "netcost.peer" -}}
+- podSelector:
+    matchLabels:
+      {{- include "netcost.selector" . | nindent 6 }}
+{{- end }}
+
+{{/* DNS and the API server are named by port alone, since their addresses differ by cluster. */}}
+{{- define "netcost.egressToDns" -}}
+- ports:
+    - {port: 53, protocol: UDP}
+    - {port: 53, protocol: TCP}
+{{- end }}
+
+{{- define "netcost.egressToApiServer" -}}
+- ports:
+    {{- range .Values.networkPolicy.apiServerPorts }}
+    - port: {{ . }}
+    {{- end }}
+{{- end }}
+
+{{- define "netcost.egressToExporter" -}}
+- to:
+    {{- include "netcost.peer" (list . "exporter") | nindent 4 }}
+  ports:
+    - port: 2020
+{{- end }}
+
+{{- define "netcost.policyHead" -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "netcost.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "netcost.selector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+{{- end }}
+
+{{- if .Values.networkPolicy.enabled }}
+{{- $probe := list . "probe" }}
+{{- $scheduler := list . "scheduler" }}
+{{- $readers := .Values.networkPolicy.readers }}
+{{- include "netcost.policyHead" (list . "exporter") }}
+  ingress:
+    - ports:
+        - port: 2020
+      {{- with $readers }}
+      from:
+        {{- include "netcost.peer" $probe | nindent 8 }}
+        {{- include "netcost.peer" $scheduler | nindent 8 }}
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  egress:
+    {{- include "netcost.egressToApiServer" . | nindent 4 }}
+{{- if not .Values.probe.hostNetwork }}
+---
+# Probes name no ports for each other, which is a policy's only way to let ICMP through.
+{{ include "netcost.policyHead" $probe }}
+  ingress:
+    - from:
+        {{- include "netcost.peer" $probe | nindent 8 }}
+  egress:
+    - to:
+        {{- include "netcost.peer" $probe | nindent 8 }}
+    {{- include "netcost.egressToExporter" . | nindent 4 }}
+    {{- include "netcost.egressToDns" . | nindent 4 }}
+    {{- with .Values.probe.dcgmUrl }}
+    {{- $port := regexFind "://[^/]*" . | regexFind ":[0-9]+$" | trimPrefix ":" }}
+    - ports:
+        - port: {{ $port | default (hasPrefix "https" . | ternary 443 80) }}
+    {{- end }}
+{{- end }}
+{{- if .Values.scheduler.enabled }}
+---
+{{ include "netcost.policyHead" $scheduler }}
+  ingress:
+    - ports:
+        - port: 2024
+      {{- with $readers }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  egress:
+    {{- include "netcost.egressToExporter" . | nindent 4 }}
+    {{- include "netcost.egressToApiServer" . | nindent 4 }}
+    {{- include "netcost.egressToDns" . | nindent 4 }}
+{{- end }}
+{{- end }}

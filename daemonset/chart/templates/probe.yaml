@@ -1,0 +1,88 @@
+{{- $probe := list . "probe" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "netcost.metadata" $probe | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "netcost.metadata" $probe | nindent 2 }}
+data:
+  settings.yaml: |
+    {{- .Values.probe.settings | default dict | toYaml | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "netcost.metadata" $probe | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "netcost.selector" $probe | nindent 6 }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      {{- include "netcost.podMetadata" $probe | nindent 6 }}
+    spec:
+      {{- include "netcost.podSpec" $probe | nindent 6 }}
+      terminationGracePeriodSeconds: 10
+      {{- if .Values.probe.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- if and .Values.probe.nvml.enabled .Values.probe.nvml.runtimeClassName }}
+      runtimeClassName: {{ .Values.probe.nvml.runtimeClassName | quote }}
+      {{- end }}
+      securityContext:
+        {{- include "netcost.podSecurity" . | nindent 8 }}
+        {{- if not .Values.probe.hostNetwork }}
+        # Permits ICMP with no capability. A pod on the host's network may not set it.
+        sysctls:
+          - {name: net.ipv4.ping_group_range, value: 65532 65532}
+        {{- end }}
+      containers:
+        - {{ include "netcost.container" $probe | indent 10 | trim }}
+          args:
+            - probe
+            - --config=/etc/netcost/settings.yaml
+            - --exporter={{ include "netcost.exporterUrl" . }}
+            - --token-file=/var/run/secrets/netcost/token
+            - --node=$(NODE_NAME)
+            {{- with .Values.probe.interface }}
+            - {{ print "--interface=" . | quote }}
+            {{- else }}
+            - --address=$(POD_IPS)
+            {{- end }}
+            - --port={{ .Values.probe.port }}
+            - --bandwidth-port={{ .Values.probe.bandwidthPort }}
+            {{- with .Values.probe.dcgmUrl }}
+            - {{ print "--dcgm-url=" . | quote }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IPS
+              valueFrom: {fieldRef: {fieldPath: status.podIPs}}
+            - name: HOST_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            {{- if .Values.probe.nvml.enabled }}
+            # Every GPU becomes readable, and none is requested from the device plugin.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- end }}
+          ports:
+            - {name: echo-udp, containerPort: {{ .Values.probe.port }}, protocol: UDP}
+            - {name: echo-tcp, containerPort: {{ .Values.probe.port }}, protocol: TCP}
+            - {name: bandwidth, containerPort: {{ .Values.probe.bandwidthPort }}, protocol: TCP}
+          readinessProbe:
+            tcpSocket: {port: echo-tcp}
+            periodSeconds: 5
+          volumeMounts:
+            {{- include "netcost.volumeMounts" . | nindent 12 }}
+            - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
+      volumes:
+        {{- include "netcost.volumes" $probe | nindent 8 }}
+        {{- include "netcost.tokenVolume" . | nindent 8 }}

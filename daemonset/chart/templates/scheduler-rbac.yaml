@@ -1,0 +1,55 @@
+{{- if .Values.scheduler.enabled }}
+{{- $scheduler := list . "scheduler" }}
+{{- $name := include "netcost.name" $scheduler -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+---
+# What the extender needs. kube-scheduler gets the built-in roles, which follow its version.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "netcost.clusterMetadata" $scheduler | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+{{- range $binding, $role := dict $name $name (print $name "-kube") "system:kube-scheduler" (print $name "-volumes") "system:volume-scheduler" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $binding }}
+  labels:
+    {{- include "netcost.labels" $scheduler | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $role }}
+subjects:
+  {{- include "netcost.subjects" $scheduler | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects:
+  {{- include "netcost.subjects" $scheduler | nindent 2 }}
+{{- end }}

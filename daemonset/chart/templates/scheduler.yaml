@@ -1,0 +1,87 @@
+{{- if .Values.scheduler.enabled }}
+{{- $scheduler := list . "scheduler" -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+data:
+  settings.yaml: |
+    {{- .Values.scheduler.settings | default dict | toYaml | nindent 4 }}
+  kube-scheduler.yaml: |
+    {{- include "netcost.kubeSchedulerConfig" . | nindent 4 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+spec:
+  selector:
+    {{- include "netcost.selector" $scheduler | nindent 4 }}
+  ports:
+    - {name: http, port: 2024, targetPort: http}
+  ipFamilyPolicy: PreferDualStack
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "netcost.metadata" $scheduler | nindent 2 }}
+spec:
+  replicas: {{ .Values.scheduler.replicas }}
+  selector:
+    matchLabels:
+      {{- include "netcost.selector" $scheduler | nindent 6 }}
+  template:
+    metadata:
+      {{- include "netcost.podMetadata" $scheduler | nindent 6 }}
+        checksum/kube-scheduler: {{ include "netcost.kubeSchedulerConfig" . | sha256sum | quote }}
+    spec:
+      {{- include "netcost.podSpec" $scheduler | nindent 6 }}
+      securityContext:
+        {{- include "netcost.podSecurity" . | nindent 8 }}
+      containers:
+        - {{ include "netcost.container" $scheduler | indent 10 | trim }}
+          args:
+            - scheduler
+            - --config=/etc/netcost/settings.yaml
+            - --exporter={{ include "netcost.exporterUrl" . }}
+            - --token-file=/var/run/secrets/netcost/token
+            # The extender's routes can bind pods, so only this pod may reach them.
+            - --listen=127.0.0.1:2023
+            - --metrics-listen=:2024
+            - --lease={{ .Release.Namespace }}/{{ include "netcost.name" $scheduler }}
+            {{- range include "netcost.schedulerNames" . | splitList " " }}
+            - --scheduler-name={{ . }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 2024}
+          {{- include "netcost.healthChecks" . | nindent 10 }}
+          volumeMounts:
+            {{- include "netcost.volumeMounts" . | nindent 12 }}
+            - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
+        - name: kube-scheduler
+          image: {{ include "netcost.kubeSchedulerImage" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command:
+            - kube-scheduler
+            - --config=/etc/netcost/kube-scheduler.yaml
+            # Looking up client certificates would need a role in kube-system.
+            - --authentication-skip-lookup
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            {{- include "netcost.containerSecurity" . | nindent 12 }}
+          resources:
+            {{- .Values.scheduler.kubeScheduler.resources | toYaml | nindent 12 }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: settings, mountPath: /etc/netcost, readOnly: true}
+      volumes:
+        {{- include "netcost.volumes" $scheduler | nindent 8 }}
+        {{- include "netcost.tokenVolume" . | nindent 8 }}
+{{- end }}

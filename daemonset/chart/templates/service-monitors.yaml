@@ -1,0 +1,22 @@
+{{- if .Values.serviceMonitor.enabled }}
+{{- range .Values.scheduler.enabled | ternary (list "exporter" "scheduler") (list "exporter") }}
+{{- $component := list $ . }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  name: {{ include "netcost.name" $component }}
+  labels:
+    {{- include "netcost.labels" $component | fromYaml | merge (dict) $.Values.serviceMonitor.labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "netcost.selector" $component | nindent 6 }}
+  endpoints:
+    - port: http
+      interval: {{ $.Values.serviceMonitor.interval }}
+      # `node` names the node that was measured, not the one that the exporter runs on.
+      honorLabels: true
+{{- end }}
+{{- end }}

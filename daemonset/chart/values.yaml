@@ -1,0 +1,111 @@
+image:
+  # Where `make images` pushed netcost and netcost-probe, such as registry.example.com/team.
+  registry: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Bandwidth tests. An empty value keeps the default that `netcost exporter --help` shows.
+bandwidth:
+  enabled: true
+  # Test only the nodes that match this label selector, such as "pool!=edge".
+  selector: ""
+  # How often a pair is tested, such as 1h.
+  interval: ""
+  # The highest rate that a test sends at, such as 1Gbit/s.
+  cap: ""
+  # Bytes a day, such as 8GiB.
+  nodeBudget: ""
+  nodeCrossSiteBudget: ""
+  clusterCrossSiteBudget: ""
+
+probe:
+  # Measure the nodes' network, not the pods'. Needs the `privileged` Pod Security level.
+  hostNetwork: false
+  # Measure through this interface, not through the pod's own addresses.
+  interface: ""
+  # UDP and TCP, for round-trip times where ICMP is filtered.
+  port: 2021
+  # TCP, for iperf3.
+  bandwidthPort: 2022
+  nvml:
+    # Read NVIDIA GPUs without taking one from workloads. Every node that runs a probe needs the
+    # runtime class.
+    enabled: false
+    runtimeClassName: nvidia
+  # Or read an existing dcgm-exporter, such as http://$(HOST_IP):9400/metrics.
+  dcgmUrl: ""
+  # Any other option of `netcost probe`, spelled like its flag without the dashes in front.
+  settings: {}
+  # No CPU limit: a throttled probe would measure its throttle.
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 192Mi}
+  tolerations:
+    - operator: Exists
+  nodeSelector: {}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+
+exporter:
+  # Any other option of `netcost exporter`.
+  settings: {}
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+
+scheduler:
+  enabled: true
+  # What pods give as their schedulerName.
+  name: netcost-scheduler
+  # Also answer to setpodnet-scheduler and setpod-scheduler. Turn this off while the original
+  # is installed.
+  setpodnetNames: true
+  # One acts; the others stand by.
+  replicas: 1
+  # Any other option of `netcost scheduler`.
+  settings: {}
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  kubeScheduler:
+    repository: registry.k8s.io/kube-scheduler
+    # Default: the cluster's version, without a suffix such as -eks or +k3s.
+    tag: ""
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  # What your Prometheus selects by, such as {release: kube-prometheus-stack}.
+  labels: {}
+  interval: 30s
+
+# All that netcost needs in a namespace that denies by default.
+networkPolicy:
+  enabled: true
+  # Who may read the API and the metrics, as NetworkPolicy peers. Empty: anyone.
+  readers: []
+  # Where the API server really listens: `kubectl get endpointslice kubernetes`.
+  apiServerPorts: [443, 6443, 8443, 16443]

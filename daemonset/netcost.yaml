@@ -1,0 +1,769 @@
+# Rendered from daemonset/chart by `make manifest`; do not edit.
+# Before applying it, set the images' registry, and kube-scheduler's tag to the cluster's version.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: netcost
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: netcost/templates/network-policies.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: exporter
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - port: 2020
+  egress:
+    - ports:
+        - port: 443
+        - port: 6443
+        - port: 8443
+        - port: 16443
+---
+# Source: netcost/templates/network-policies.yaml
+# Probes name no ports for each other, which is a policy's only way to let ICMP through.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  namespace: "netcost"
+  name: netcost-probe
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: probe
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: probe
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: netcost
+              app.kubernetes.io/instance: "netcost"
+              app.kubernetes.io/component: probe
+  egress:
+    - to:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: netcost
+              app.kubernetes.io/instance: "netcost"
+              app.kubernetes.io/component: probe
+    - to:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: netcost
+              app.kubernetes.io/instance: "netcost"
+              app.kubernetes.io/component: exporter
+      ports:
+        - port: 2020
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+---
+# Source: netcost/templates/network-policies.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: scheduler
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - port: 2024
+  egress:
+    - to:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: netcost
+              app.kubernetes.io/instance: "netcost"
+              app.kubernetes.io/component: exporter
+      ports:
+        - port: 2020
+    - ports:
+        - port: 443
+        - port: 6443
+        - port: 8443
+        - port: 16443
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+
+---
+# Source: netcost/templates/exporter-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: netcost/templates/exporter-rbac.yaml
+# It has no permissions. Whoever may create its tokens may ask the exporter to measure again.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "netcost"
+  name: netcost-operator
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+
+---
+# Source: netcost/templates/probe.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "netcost"
+  name: netcost-probe
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: probe
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: netcost/templates/exporter.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+data:
+  settings.yaml: |
+    {}
+---
+# Source: netcost/templates/probe.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "netcost"
+  name: netcost-probe
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: probe
+    app.kubernetes.io/version: "0.1.0"
+data:
+  settings.yaml: |
+    {}
+---
+# Source: netcost/templates/scheduler.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+data:
+  settings.yaml: |
+    {}
+  kube-scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      resourceNamespace: "netcost"
+      resourceName: netcost-scheduler
+    percentageOfNodesToScore: 100
+    profiles:
+      - schedulerName: "netcost-scheduler"
+      - schedulerName: "setpodnet-scheduler"
+      - schedulerName: "setpod-scheduler"
+    extenders:
+      - urlPrefix: http://127.0.0.1:2023
+        nodeCacheCapable: true
+        ignorable: false
+        filterVerb: filter
+        prioritizeVerb: prioritize
+        preemptVerb: preempt
+        weight: 1
+        httpTimeout: 5s
+      - urlPrefix: http://127.0.0.1:2023
+        nodeCacheCapable: true
+        ignorable: false
+        bindVerb: bind
+        httpTimeout: 2m
+---
+# Source: netcost/templates/exporter-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+# What the extender needs. kube-scheduler gets the built-in roles, which follow its version.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+# Source: netcost/templates/exporter-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: netcost-exporter
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-exporter
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: netcost-scheduler
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-scheduler
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: netcost-scheduler-kube
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-scheduler
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: netcost-scheduler-volumes
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-scheduler
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [netcost-scheduler]
+    verbs: [get, list, watch, update]
+---
+# Source: netcost/templates/scheduler-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: netcost-scheduler
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-scheduler
+
+---
+# Source: netcost/templates/exporter.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+  ports:
+    - {name: http, port: 2020, targetPort: http}
+  ipFamilyPolicy: PreferDualStack
+  # The exporter becomes ready by hearing from the probes, so they must reach it before that.
+  publishNotReadyAddresses: true
+---
+# Source: netcost/templates/scheduler.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+  ports:
+    - {name: http, port: 2024, targetPort: http}
+  ipFamilyPolicy: PreferDualStack
+---
+# Source: netcost/templates/probe.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: "netcost"
+  name: netcost-probe
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: probe
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: probe
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: netcost
+        app.kubernetes.io/instance: "netcost"
+        app.kubernetes.io/component: probe
+        app.kubernetes.io/version: "0.1.0"
+        istio.io/dataplane-mode: none
+        kuma.io/sidecar-injection: disabled
+        sidecar.istio.io/inject: "false"
+      annotations:
+        checksum/settings: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+        consul.hashicorp.com/connect-inject: "false"
+        linkerd.io/inject: disabled
+    spec:
+      serviceAccountName: netcost-probe
+      # A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
+      tolerations:
+      - operator: Exists
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+        # Permits ICMP with no capability. A pod on the host's network may not set it.
+        sysctls:
+          - {name: net.ipv4.ping_group_range, value: 65532 65532}
+      containers:
+        - name: probe
+          image: netcost-probe:0.1.0
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              memory: 192Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          args:
+            - probe
+            - --config=/etc/netcost/settings.yaml
+            - --exporter=http://netcost-exporter.netcost.svc:2020
+            - --token-file=/var/run/secrets/netcost/token
+            - --node=$(NODE_NAME)
+            - --address=$(POD_IPS)
+            - --port=2021
+            - --bandwidth-port=2022
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IPS
+              valueFrom: {fieldRef: {fieldPath: status.podIPs}}
+            - name: HOST_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+          ports:
+            - {name: echo-udp, containerPort: 2021, protocol: UDP}
+            - {name: echo-tcp, containerPort: 2021, protocol: TCP}
+            - {name: bandwidth, containerPort: 2022, protocol: TCP}
+          readinessProbe:
+            tcpSocket: {port: echo-tcp}
+            periodSeconds: 5
+          volumeMounts:
+            - {name: settings, mountPath: /etc/netcost, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
+      volumes:
+        - name: settings
+          configMap:
+            name: netcost-probe
+        - name: tmp
+          emptyDir: {sizeLimit: 256Mi}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
+
+---
+# Source: netcost/templates/exporter.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Two exporters would each hear from some of the probes, and hand out clashing tests.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: exporter
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: netcost
+        app.kubernetes.io/instance: "netcost"
+        app.kubernetes.io/component: exporter
+        app.kubernetes.io/version: "0.1.0"
+        istio.io/dataplane-mode: none
+        kuma.io/sidecar-injection: disabled
+        sidecar.istio.io/inject: "false"
+      annotations:
+        checksum/settings: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+        consul.hashicorp.com/connect-inject: "false"
+        linkerd.io/inject: disabled
+    spec:
+      serviceAccountName: netcost-exporter
+      # A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: exporter
+          image: netcost:0.1.0
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          args:
+            - exporter
+            - --config=/etc/netcost/settings.yaml
+            - --listen=:2020
+            - --kubernetes
+            - --probe-account=netcost/netcost-probe
+            - --remeasure-account=netcost/netcost-operator
+            - --remeasure-account=netcost/netcost-scheduler
+            - --scheduler-name=netcost-scheduler
+            - --scheduler-name=setpodnet-scheduler
+            - --scheduler-name=setpod-scheduler
+          ports:
+            - {name: http, containerPort: 2020}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: settings, mountPath: /etc/netcost, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: settings
+          configMap:
+            name: netcost-exporter
+        - name: tmp
+          emptyDir: {sizeLimit: 256Mi}
+
+---
+# Source: netcost/templates/scheduler.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "netcost"
+  name: netcost-scheduler
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netcost
+      app.kubernetes.io/instance: "netcost"
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: netcost
+        app.kubernetes.io/instance: "netcost"
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/version: "0.1.0"
+        istio.io/dataplane-mode: none
+        kuma.io/sidecar-injection: disabled
+        sidecar.istio.io/inject: "false"
+      annotations:
+        checksum/settings: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+        consul.hashicorp.com/connect-inject: "false"
+        linkerd.io/inject: disabled
+        checksum/kube-scheduler: "2b0a0c5f655e046ba3b0179ebf6476904261d981ca8b392296adbea3c807bac1"
+    spec:
+      serviceAccountName: netcost-scheduler
+      # A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: scheduler
+          image: netcost:0.1.0
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 192Mi
+          args:
+            - scheduler
+            - --config=/etc/netcost/settings.yaml
+            - --exporter=http://netcost-exporter.netcost.svc:2020
+            - --token-file=/var/run/secrets/netcost/token
+            # The extender's routes can bind pods, so only this pod may reach them.
+            - --listen=127.0.0.1:2023
+            - --metrics-listen=:2024
+            - --lease=netcost/netcost-scheduler
+            - --scheduler-name=netcost-scheduler
+            - --scheduler-name=setpodnet-scheduler
+            - --scheduler-name=setpod-scheduler
+          ports:
+            - {name: http, containerPort: 2024}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: settings, mountPath: /etc/netcost, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
+        - name: kube-scheduler
+          image: registry.k8s.io/kube-scheduler:v1.34.3
+          imagePullPolicy: IfNotPresent
+          command:
+            - kube-scheduler
+            - --config=/etc/netcost/kube-scheduler.yaml
+            # Looking up client certificates would need a role in kube-system.
+            - --authentication-skip-lookup
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          livenessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: settings, mountPath: /etc/netcost, readOnly: true}
+      volumes:
+        - name: settings
+          configMap:
+            name: netcost-scheduler
+        - name: tmp
+          emptyDir: {sizeLimit: 256Mi}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}

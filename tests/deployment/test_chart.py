@@ -1,0 +1,237 @@
+"""What the chart renders, and what a real API server makes of it."""
+
+import importlib
+import json
+import os
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from lab import programs
+from lab.release import CHART
+from lab.requirements import require_programs
+from netcost_cli.demo.processes import CommandError, run
+
+MANIFEST = CHART.parent / "netcost.yaml"
+EVERY_OPTION = {
+    "image": {"registry": "registry.example.com/team", "pullSecrets": [{"name": "pull"}]},
+    "bandwidth": {
+        "selector": "pool notin (edge, far),!small",
+        "interval": "30m",
+        "cap": "500Mbit/s",
+        "nodeBudget": "4GiB",
+        "nodeCrossSiteBudget": "512MiB",
+        "clusterCrossSiteBudget": "10GiB",
+    },
+    "probe": {
+        "interface": "eth1",
+        "nvml": {"enabled": True},
+        "dcgmUrl": "http://$(HOST_IP):9400/metrics",
+        "settings": {"log-level": "debug"},
+        "podLabels": {"team": "network"},
+    },
+    "exporter": {"settings": {"cpu-weight": 2}, "nodeSelector": {"pool": "system"}},
+    "scheduler": {"settings": {"log-level": "warning"}, "replicas": 2},
+    "networkPolicy": {"readers": [{"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}]},
+}
+
+
+@pytest.fixture(autouse=True)
+def _helm():
+    require_programs("helm")
+
+
+@pytest.fixture(scope="module")
+def applied(control_plane):
+    """A control plane that holds the plain manifest."""
+    control_plane.kubectl("apply", f"--filename={MANIFEST}")
+    return control_plane
+
+
+def render(values=None, *options):
+    """The plain manifest's objects for these values, by kind and name."""
+    environment = {**os.environ, "HELM": programs.find("helm")}
+    script = CHART.parent / "render.sh"
+    return objects_in(
+        run(script, "--values=-", *options, input=json.dumps(values or {}), env=environment)
+    )
+
+
+def objects_in(text):
+    return {f"{o['kind']}/{o['metadata']['name']}": o for o in yaml.safe_load_all(text) if o}
+
+
+def pod_spec(objects, component):
+    kind = "DaemonSet" if component == "probe" else "Deployment"
+    return objects[f"{kind}/netcost-{component}"]["spec"]["template"]["spec"]
+
+
+def arguments(objects, component):
+    return pod_spec(objects, component)["containers"][0]["args"]
+
+
+def test_the_plain_manifest_is_current():
+    assert objects_in(MANIFEST.read_text()) == render(), "run `make manifest`"
+
+
+def test_the_chart_has_the_version_of_the_package():
+    project = tomllib.loads((programs.REPOSITORY / "pyproject.toml").read_text())["project"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]
+
+
+@pytest.mark.parametrize("values", [{}, {"scheduler": {"name": "mine", "setpodnetNames": False}}])
+def test_kube_scheduler_is_configured_as_the_command_prints(values):
+    objects = render(values)
+    shared = [a for a in arguments(objects, "scheduler") if a.startswith(("--lease", "--sched"))]
+    command = (sys.executable, "-m", "netcost_cli", "scheduler-config")
+
+    printed = run(*command, "--extender=http://127.0.0.1:2023", *shared)
+
+    rendered = objects["ConfigMap/netcost-scheduler"]["data"]["kube-scheduler.yaml"]
+    assert yaml.safe_load(rendered) == yaml.safe_load(printed)
+
+
+@pytest.mark.parametrize("component", ["probe", "exporter", "scheduler"])
+def test_each_command_accepts_its_arguments_and_settings(component, tmp_path):
+    objects = render(EVERY_OPTION)
+    settings, token = tmp_path / "settings.yaml", tmp_path / "token"
+    settings.write_text(objects[f"ConfigMap/netcost-{component}"]["data"]["settings.yaml"])
+    token.touch()
+    name, *given = arguments(objects, component)
+    in_a_pod = {
+        "/etc/netcost/settings.yaml": str(settings),
+        "/var/run/secrets/netcost/token": str(token),
+        "$(NODE_NAME)": "node-1",
+        "$(HOST_IP)": "127.0.0.1",
+    }
+    for placeholder, value in in_a_pod.items():
+        given = [argument.replace(placeholder, value) for argument in given]
+    command = importlib.import_module(f"netcost_cli.commands.{name}").command
+
+    context = command.make_context(name, given)
+
+    assert context.args == []
+
+
+@pytest.mark.parametrize(
+    ("cluster", "tag"),
+    [("1.31.4-eks-2d5f260", "v1.31.4"), ("v1.33.1+k3s1", "v1.33.1"), ("1.32.2-gke.118", "v1.32.2")],
+)
+def test_kube_scheduler_follows_the_clusters_version(cluster, tag):
+    containers = pod_spec(render({}, f"--kube-version={cluster}"), "scheduler")["containers"]
+    assert containers[1]["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
+
+
+def test_a_scheduler_that_is_off_leaves_no_object_and_no_right():
+    objects = render({"scheduler": {"enabled": False}, "serviceMonitor": {"enabled": True}})
+    assert [name for name in objects if "scheduler" in name] == []
+    assert "--remeasure-account=netcost/netcost-scheduler" not in arguments(objects, "exporter")
+
+
+def test_probes_run_on_every_linux_node_outside_any_mesh():
+    template = render()["DaemonSet/netcost-probe"]["spec"]["template"]
+    assert template["spec"]["tolerations"] == [{"operator": "Exists"}]
+    assert template["spec"]["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert template["metadata"]["labels"]["sidecar.istio.io/inject"] == "false"
+    assert template["metadata"]["annotations"]["linkerd.io/inject"] == "disabled"
+
+
+def test_host_network_omits_the_sysctl_that_would_stop_the_pod():
+    spec = pod_spec(render({"probe": {"hostNetwork": True}}), "probe")
+    assert spec["hostNetwork"]
+    assert spec["dnsPolicy"] == "ClusterFirstWithHostNet"
+    assert "sysctls" not in spec["securityContext"]
+
+
+def test_nvml_sees_every_gpu_and_requests_none():
+    spec = pod_spec(render({"probe": {"nvml": {"enabled": True}}}), "probe")
+    (container,) = spec["containers"]
+    assert spec["runtimeClassName"] == "nvidia"
+    assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in container["env"]
+    assert {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "utility"} in container["env"]
+    assert "nvidia.com/gpu" not in json.dumps(container["resources"])
+
+
+@pytest.mark.parametrize(
+    ("url", "port"),
+    [
+        ("http://$(HOST_IP):9400/metrics", 9400),
+        ("http://[$(HOST_IP)]:9500", 9500),
+        ("https://dcgm.gpu.svc/metrics", 443),
+    ],
+)
+def test_the_policy_lets_probes_reach_dcgm_exporter(url, port):
+    policy = render({"probe": {"dcgmUrl": url}})["NetworkPolicy/netcost-probe"]
+    assert {"ports": [{"port": port}]} in policy["spec"]["egress"]
+
+
+def test_bandwidth_tests_can_be_switched_off():
+    assert "--no-bandwidth" in arguments(render({"bandwidth": {"enabled": False}}), "exporter")
+
+
+@pytest.mark.parametrize("component", ["exporter", "scheduler"])
+def test_a_service_monitor_has_the_chosen_labels_and_finds_its_service(component):
+    objects = render({"serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})
+    monitor, service = (objects[f"{k}/netcost-{component}"] for k in ("ServiceMonitor", "Service"))
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert (
+        monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    )
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+@pytest.mark.parametrize(
+    ("values", "field"),
+    [
+        ({"probe": {"hostnetwork": True}}, "hostnetwork"),
+        ({"probe": {"port": 80}}, "port"),
+        ({"probe": {"dcgmUrl": "node:9400"}}, "dcgmUrl"),
+        ({"bandwidth": {"nodeBudget": 8}}, "nodeBudget"),
+        ({"bandwidth": {"interval": "hourly"}}, "interval"),
+        ({"scheduler": {"enabled": "no"}}, "enabled"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(values, field):
+    with pytest.raises(CommandError, match=f"(?s)schema.*{field}"):
+        render(values)
+
+
+@pytest.mark.parametrize("values", [{}, EVERY_OPTION], ids=["defaults", "every option"])
+def test_the_api_server_accepts_all_objects_and_their_pods_as_restricted(control_plane, values):
+    objects = render(values)
+    nvidia = {"kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}
+    control_plane.apply({"apiVersion": "node.k8s.io/v1", **nvidia}, *objects.values())
+
+    def admit(spec):
+        pod = {"metadata": {"name": "trial"}, "spec": spec}
+        return control_plane.request("POST", "/api/v1/namespaces/netcost/pods?dryRun=All", pod)
+
+    for component in "probe", "exporter", "scheduler":
+        admit(pod_spec(objects, component))
+    with pytest.raises(OSError, match="violates PodSecurity"):
+        admit(pod_spec(render({"probe": {"hostNetwork": True}}), "probe"))
+
+
+@pytest.mark.parametrize(
+    ("account", "verb", "resource", "allowed"),
+    [
+        ("probe", "list", "nodes", False),
+        ("operator", "list", "pods", False),
+        ("exporter", "watch", "nodes", True),
+        ("exporter", "patch", "pods", False),
+        ("exporter", "get", "secrets", False),
+        ("scheduler", "patch", "pods", True),
+        ("scheduler", "create", "pods", False),
+        ("scheduler", "patch", "nodes", False),
+        ("scheduler", "get", "secrets", False),
+    ],
+)
+def test_accounts_have_only_the_rights_they_need(applied, account, verb, resource, allowed):
+    spec = {
+        "user": f"system:serviceaccount:netcost:netcost-{account}",
+        "resourceAttributes": {"verb": verb, "resource": resource},
+    }
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    assert applied.request("POST", path, {"spec": spec})["status"]["allowed"] is allowed
