@@ -1,0 +1,48 @@
+"""The networks that probes can measure, on a dual-stack cluster."""
+
+import pytest
+
+from lab.cluster import running_cluster
+from lab.release import install
+
+pytestmark = pytest.mark.cluster
+
+ZONES = {"one": "zone-a", "two": "zone-a"}
+NO_SCHEDULER = {"scheduler": {"enabled": False}}
+
+
+@pytest.fixture(scope="module")
+def cluster(image_store, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("cluster")
+    with running_cluster(directory, ZONES, image_store, family="dual") as cluster:
+        cluster.nodes["one"].throttle(egress=100e6, ingress=100e6)
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def uninstall(cluster):
+    yield
+    helm = cluster.control_plane.helm
+    helm("uninstall", "netcost", "--namespace=netcost", "--wait", "--cascade=foreground")
+
+
+def test_the_pod_network_is_measured(cluster):
+    release = install(cluster, NO_SCHEDULER)
+
+    release.wait_until_measured()
+
+    assert [len(probe["status"]["podIPs"]) for probe in release.pods("probe")] == [2, 2]
+    release.wait_for_bandwidth(100e6)
+
+
+def test_a_chosen_interface_of_the_host_is_measured_without_icmp(cluster):
+    for host in cluster.nodes.values():
+        host.sysctl("net.ipv4.ping_group_range", "1 0")  # The kernel's default: nobody.
+    values = {**NO_SCHEDULER, "probe": {"hostNetwork": True, "interface": "eth0"}}
+    release = install(cluster, values, pod_security="privileged")
+
+    release.wait_until_measured("state")
+
+    addresses = {probe["status"]["podIP"] for probe in release.pods("probe")}
+    assert addresses == {host.address for host in cluster.nodes.values()}
+    release.wait_for_bandwidth(100e6)
