@@ -80,7 +80,8 @@ def judge(intervals: Sequence[Interval], task: Fetch) -> Bandwidth:
     elif _rate(settled[half:]) > _STILL_RISING * _rate(settled[:half]):
         rate, cut_short = _rate(settled[half:]), True
     else:
-        rate, cut_short = _rate(settled), received >= task.max_bytes
+        rate = _rate(settled)
+        cut_short = received >= task.max_bytes or not settled[-1].bytes
     capped = bool(task.cap_bytes_per_second and rate > _NEAR_CAP * task.cap_bytes_per_second)
     return Bandwidth(bytes_per_second=max(rate, 1.0), lower_bound=cut_short or capped)
 

@@ -1,0 +1,146 @@
+"""What the exporter keeps, and for how long. The clock is an argument here."""
+
+import gc
+import tracemalloc
+
+import pytest
+
+from netcost import Network, State
+from netcost.model.measurements import Gpu, Latency, Load
+from netcost.model.protocol import Hello, PeerLatency, Report
+from netcost_exporter.assignments.peers import peers_of
+from netcost_exporter.outputs.metrics import render_view
+from netcost_exporter.settings import ExporterSettings
+from netcost_exporter.snapshots import Views
+from netcost_exporter.store import Store
+
+LATER = 100.0  # Past the warm-up.
+
+
+@pytest.fixture
+def store():
+    return Store(follows_cluster=False, now=0)
+
+
+def join(store, name, *addresses, now=LATER):
+    return store.join(Hello(node=name, addresses=list(addresses), port=1), now)
+
+
+def report_link(store, session, target, address, rtt=0.001, now=LATER):
+    latency = Latency(reachable=bool(rtt), rtt_seconds=rtt)
+    link = PeerLatency(name=target, address=address, latency=latency)
+    store.record(session, Report(links=[link]), now)
+
+
+def view(store, now=LATER):
+    return Views(store, ExporterSettings()).current(now)
+
+
+def peers(store, name):
+    return {peer.name: peer.address for peer in peers_of(store.members[name], store)}
+
+
+def test_a_dead_probes_last_word_expires_by_the_exporters_clock(store):
+    a, views = join(store, "a", "127.0.0.1"), Views(store, ExporterSettings())
+    join(store, "b", "127.0.0.2")
+    report_link(store, a, "b", "127.0.0.2")
+    busy = Load(latest=0.95, mean=0.95, deviation=0, age_seconds=5)
+    store.record(a, Report(cpu=busy, gpus=[Gpu(id="0", vendor="amd", utilization_ratio=0)]), LATER)
+
+    fresh, silent, expired = (views.current(LATER + wait) for wait in (20, 40, 181))
+    assert (fresh.snapshot.nodes[0].state, fresh.snapshot.nodes[0].cpu.age_seconds) == ("ready", 25)
+    assert (silent.snapshot.nodes[0].state, len(silent.snapshot.links)) == ("silent", 1)
+    node = expired.snapshot.nodes[0]
+    assert (node.cpu, node.gpus, expired.snapshot.links) == (None, [Gpu(id="0", vendor="amd")], [])
+    assert len({fresh.tag, silent.tag, expired.tag}) == 3
+    assert views.current(LATER + 500).tag == expired.tag
+
+
+def test_a_probe_without_an_address_is_nobodys_peer_until_it_has_one(store):
+    join(store, "a", "127.0.0.1")
+    join(store, "b", "")
+    assert peers(store, "a") == peers(store, "b") == {}
+    join(store, "b", "127.0.0.2")
+    assert (peers(store, "a"), peers(store, "b")) == ({"b": "127.0.0.2"}, {"a": "127.0.0.1"})
+
+
+def test_peers_use_an_address_family_that_both_have(store):
+    join(store, "both", "::1", "127.0.0.1")
+    join(store, "both-too", "::2", "127.0.0.2")
+    join(store, "six", "::3")
+    join(store, "four", "127.0.0.4")
+    assert peers(store, "both") == {"both-too": "127.0.0.2", "six": "::3", "four": "127.0.0.4"}
+    assert peers(store, "six") == {"both": "::1", "both-too": "::2"}
+
+
+@pytest.mark.parametrize("departure", ["another probe has it", "goodbye", "hang-up", "moved"])
+def test_no_answer_from_a_departed_probes_address_is_filed_under_its_node(store, departure):
+    a, old = join(store, "a", "127.0.0.1"), join(store, "old", "127.0.0.2")
+    store.record(old, Report(), LATER)
+    {
+        "another probe has it": lambda: join(store, "new", "127.0.0.2"),
+        "goodbye": lambda: store.leave(store.members["old"]),
+        "hang-up": old.hang_up,
+        "moved": lambda: join(store, "old", "127.0.0.3"),
+    }[departure]()
+    report_link(store, a, "old", "127.0.0.2")
+    assert view(store).snapshot.links == []
+
+
+def test_a_node_that_is_cut_off_is_unreachable_both_ways_though_it_cannot_say_so(store):
+    a, b = join(store, "a", "127.0.0.1"), join(store, "b", "127.0.0.2")
+    report_link(store, a, "b", "127.0.0.2")
+    report_link(store, b, "a", "127.0.0.1")
+    for now in LATER + 6, LATER + 400:
+        report_link(store, a, "b", "127.0.0.2", rtt=None, now=now)
+        states = view(store, now).network.matrix().state
+        assert states[0, 1] == states[1, 0] == State.UNREACHABLE
+
+
+@pytest.mark.parametrize("absence", ["drained", "not_ready"])
+def test_an_absent_node_is_marked_leaves_the_plan_and_raises_no_alarm(store, absence):
+    a = join(store, "a", "127.0.0.1")
+    join(store, "b", "127.0.0.2")
+    report_link(store, a, "b", "127.0.0.2", rtt=None)
+    store.put_node("b", {}, absence)
+    snapshot = view(store).snapshot
+    assert (snapshot.nodes[1].state, snapshot.links) == (absence, [])
+    assert peers(store, "a") == peers(store, "b") == {}
+    assert State.UNREACHABLE not in Network(snapshot).matrix().state
+    store.put_node("b", {}, None)
+    assert list(peers(store, "a")) == ["b"]
+
+
+def test_warm_up_ends_when_nine_in_ten_have_reported_or_after_15_seconds():
+    store = Store(follows_cluster=True, now=0)
+    assert store.is_warming_up(99), "the Nodes are not known"
+    store.knows_nodes = True
+    for number in range(10):
+        store.put_node(f"n{number}", {}, None)
+    for number in range(9):
+        assert store.is_warming_up(14)
+        assert not store.is_warming_up(15)
+        store.record(join(store, f"n{number}", now=1), Report(), 1)
+    assert not store.is_warming_up(1)
+
+
+def test_series_and_memory_return_after_50_nodes_are_replaced(store):
+    def generation(number):
+        now = LATER + 1000 * number
+        store.forget_the_departed(now, after_seconds=600)
+        sessions = [join(store, f"g{number}-{n}", f"127.0.1.{n + 1}", now=now) for n in range(50)]
+        for session in sessions:
+            for other in sessions[:5]:
+                report_link(store, session, other.node, other.addresses[0], now=now)
+        series = render_view(view(store, now)).count(b"\n")
+        gc.collect()
+        return series, tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        (series, memory), *_, (series_after, memory_after) = map(generation, range(4))
+    finally:
+        tracemalloc.stop()
+    assert series_after == series
+    assert memory_after < 1.25 * memory
+    assert (len(store.members), len(store.sessions)) == (50, 50)

@@ -1,0 +1,168 @@
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from netcost import CostSettings, InputError, Network, Snapshot, State
+from netcost.model.measurements import Bandwidth, Gpu, Latency, Load
+from netcost.model.snapshot import Link, MeasuredNode
+from netcost.network.cost import proven_loss
+from netcost.network.documents import matrix_document
+from netcost.network.sites import group_into_sites
+
+
+def node(name, cpu=None, **fields):
+    load = None if cpu is None else Load(latest=cpu, mean=cpu, deviation=0)
+    return MeasuredNode(name=name, cpu=load, **fields)
+
+
+def link(ends, rtt, rate=None, **fields):
+    return Link(
+        source=ends[0],
+        target=ends[1],
+        latency=Latency(reachable=rtt is not None, rtt_seconds=rtt, **fields),
+        bandwidth=rate and Bandwidth(bytes_per_second=rate),
+    )
+
+
+def snapshot(nodes, links=()):
+    nodes = [node(each) if isinstance(each, str) else each for each in nodes]
+    return Snapshot(generated_at=datetime.now(UTC), nodes=nodes, links=list(links))
+
+
+def cell(taken, ends, **settings):
+    return Network(taken).matrix([ends[0]], [ends[1]], settings=CostSettings(**settings))
+
+
+def test_the_cost_takes_in_latency_loss_bandwidth_and_the_targets_load():
+    gpus = [Gpu(id=str(n), vendor="amd", utilization_ratio=u) for n, u in enumerate([0.1, 0.3])]
+    taken = snapshot(
+        [node("a", cpu=0.9), node("b", cpu=0.5, gpus=gpus)],
+        [link("ab", 0.010, 65536 * 100, loss_ratio=0.05)],
+    )
+    assert cell(taken, "ab").cost_seconds.item() == pytest.approx((0.01 + 0.01 + 0.01) * 1.7)
+    changed = cell(
+        taken,
+        "ab",
+        message_bytes=0,
+        retransmit_timeout=1,
+        cpu_weight=2,
+        gpu_weight=0,
+        site_penalty=1,
+    )
+    assert changed.cost_seconds.item() == pytest.approx((0.01 + 0.05 + 1) * 2)
+
+
+def test_one_node_gives_a_one_by_one_matrix():
+    document = matrix_document(Network(snapshot("a")))
+    assert (document.cost_seconds, document.state) == ([[0]], [["self"]])
+
+
+def test_no_node_gives_an_empty_matrix():
+    assert matrix_document(Network(snapshot(""))).cost_seconds == []
+
+
+def test_with_nothing_measured_every_value_is_unknown_and_not_zero():
+    document = matrix_document(Network(snapshot("ab")))
+    assert document.state[0] == ["self", "unknown"]
+    for rows in document.cost_seconds, document.rtt_seconds, document.loss_ratio:
+        assert rows[0] == [0, None]
+
+
+def test_an_unreachable_pair_has_no_cost_in_either_direction():
+    taken = snapshot("abc", [link("ab", None, 1e9), link("ac", 0.001, 1e9)])
+    for ends in "ab", "ba":
+        cut = cell(taken, ends)
+        assert cut.state.item() == cut.bandwidth_state.item() == State.UNREACHABLE
+        assert np.isnan([cut.cost_seconds, cut.rtt_seconds, cut.bandwidth_bytes_per_second]).all()
+
+
+def test_a_node_that_is_not_ready_has_no_estimates():
+    taken = snapshot(["a", "b", node("c", state="not_ready")], [link("ab", 0.001)])
+    assert cell(taken, "ac").state.item() == State.UNKNOWN
+    assert np.isnan(cell(taken, "ac").cost_seconds.item())
+
+
+def test_a_gap_gets_the_worst_value_between_the_same_sites():
+    nodes = [node(name, site=site) for name, site in zip("abcxy", "11122", strict=True)]
+    links = [link("ab", 0.0001, 9e8), link("ax", 0.010, 2e7), link("bx", 0.012, 3e7)]
+    taken = snapshot(nodes, links)
+    expected = {"ac": (0.0001, 9e8), "yc": (0.012, 2e7), "xa": (0.010, 2e7), "a?": (0.012, 2e7)}
+    for ends, values in expected.items():
+        estimate = cell(taken, ends)
+        assert estimate.state.item() == estimate.bandwidth_state.item() == State.ESTIMATED
+        assert (estimate.rtt_seconds.item(), estimate.bandwidth_bytes_per_second.item()) == values
+
+
+def test_two_strangers_are_not_taken_for_one_node():
+    matrix = Network(snapshot("ab", [link("ab", 0.01)])).matrix(["x", "y"], ["x"])
+    assert matrix.cost_seconds.tolist() == [[0], [0.01]]
+
+
+@pytest.mark.parametrize(
+    "unmeasured",
+    [node("b"), node("b", cpu=0, gpus=[Gpu(id="0", vendor="intel")])],
+    ids=["cpu", "gpu"],
+)
+def test_load_that_is_unknown_counts_as_full(unmeasured):
+    taken = snapshot([node("a", cpu=0.1), unmeasured], [link("ab", 0.01)])
+    assert cell(taken, "ab").cost_seconds.item() == pytest.approx(0.02)
+
+
+@given(
+    st.lists(
+        st.tuples(st.floats(1e-5, 1), st.floats(1e4, 1e10), st.floats(0, 1)), min_size=3, max_size=3
+    )
+)
+def test_an_unmeasured_node_is_never_cheaper_than_a_measured_one(values):
+    measured = list(zip("bcd", values, strict=True))
+    taken = snapshot(
+        [node("a", cpu=0), *(node(name, cpu=cpu) for name, (_, _, cpu) in measured), node("z")],
+        [link("a" + name, rtt, rate) for name, (rtt, rate, _) in measured],
+    )
+    costs = Network(taken).matrix(["a"]).cost_seconds[0]
+    assert costs[-1] == costs.max()
+
+
+@pytest.mark.parametrize(
+    ("lost", "sent", "low", "high"),
+    [(0, 60, 0, 0), (1, 60, 0, 0), (1, 5, 0, 0), (100, 1000, 0.08, 0.085), (5, 100, 0.01, 0.02)],
+)
+def test_only_proven_loss_costs(lost, sent, low, high):
+    latency = link("ab", 0.001, loss_ratio=lost / sent, packets=sent).latency
+    assert low <= proven_loss(latency) <= high
+
+
+def test_a_black_hole_costs_a_whole_timeout():
+    taken = snapshot("ab", [link("ab", 0.001, loss_ratio=0, mtu_black_hole=True)])
+    assert cell(taken, "ab").cost_seconds.item() == pytest.approx(0.201)
+
+
+def test_sites_follow_labels_and_else_short_round_trips():
+    nodes = [node("a", site="1"), node("b", site="2"), node("c", site="2"), *"wxyz"]
+    near = [link(ends, 0.0005) for ends in ("ab", "wa", "wb", "xy")]
+    sites = group_into_sites(snapshot(nodes, [*near, link("bc", 0.1), link("yz", 0.003)]))
+    groups = {"".join(n for n in sites if sites[n] == site) for site in sites.values()}
+    assert groups == {"aw", "bc", "xy", "z"}
+
+
+def test_a_snapshot_survives_saving():
+    taken = snapshot([node("a", cpu=0.5), "b"], [link("ab", 0.01, 1e6, loss_ratio=0.0)])
+    assert Snapshot.from_json(taken.to_json()) == taken
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2, "nodes": 5}, "format 2"),
+        ({"links": [{"source": "a", "target": "gone"}]}, "'gone'"),
+        ({"nodes": [{"name": "a"}, {"name": "a"}]}, "twice"),
+        ({"nodes": [{"name": "a", "cpu": {"latest": 2}}]}, r"nodes\[0\].cpu.latest"),
+    ],
+)
+def test_a_wrong_snapshot_is_refused_with_its_cause(change, cause):
+    with pytest.raises(InputError, match=cause):
+        Snapshot.from_json(msgspec.json.encode(msgspec.to_builtins(snapshot("a")) | change))
