@@ -1,0 +1,52 @@
+"""Installed outside the checkout, netcost has all that it needs."""
+
+import json
+import sys
+
+import pytest
+
+from lab.programs import REPOSITORY
+from lab.requirements import require_programs, unavailable
+from netcost_cli.demo.processes import run
+
+pytestmark = [pytest.mark.slow, pytest.mark.network]
+
+PIP = (sys.executable, "-m", "pip")
+
+
+def wheel(directory):
+    run(*PIP, "wheel", "--no-deps", f"--wheel-dir={directory}", REPOSITORY)
+    (built,) = directory.glob("netcost-*.whl")
+    return built
+
+
+def git_url(directory):
+    require_programs("git")
+    if not (REPOSITORY / ".git").exists():
+        unavailable("needs a git checkout")
+    return f"git+{REPOSITORY.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """Empty at first. The second installation reuses the first one's dependencies."""
+    directory = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", "--without-pip", directory)
+    return directory
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_runs_outside_the_checkout(source, environment, tmp_path):
+    pip = (*PIP, f"--python={environment}/bin/python")
+    run(*pip, "uninstall", "--yes", "netcost")
+    constraints = f"--constraint={REPOSITORY}/constraints.txt"
+    run(*pip, "install", "--no-compile", constraints, source(tmp_path))
+
+    printed = run(
+        environment / "bin/netcost", "demo", "--once", "-o", "json", cwd=tmp_path, timeout=120
+    )
+
+    demo = json.loads(printed)
+    assert len(demo["matrix"]["nodes"]) == 6
+    assert {state for row in demo["matrix"]["state"] for state in row} == {"self", "measured"}
+    assert demo["plan"]
