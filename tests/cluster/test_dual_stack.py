@@ -32,6 +32,7 @@ def test_the_pod_network_is_measured(cluster):
     release.wait_until_measured()
 
     assert [len(probe["status"]["podIPs"]) for probe in release.pods("probe")] == [2, 2]
+    assert release.get("/api/v1/links/one/two")["method"] == "icmp"
     release.wait_for_bandwidth(100e6)
 
 
@@ -45,4 +46,5 @@ def test_a_chosen_interface_of_the_host_is_measured_without_icmp(cluster):
 
     addresses = {probe["status"]["podIP"] for probe in release.pods("probe")}
     assert addresses == {host.address for host in cluster.nodes.values()}
+    assert release.get("/api/v1/links/one/two")["method"] == "udp"
     release.wait_for_bandwidth(100e6)
