@@ -128,9 +128,9 @@ def _choose(pods: list[Pod], name: str | None, namespace: str, origin: str) -> P
         some = ", ".join(pod.key for pod in pods[:10])
         raise InputError(f"{origin} holds {len(pods)} pods; name one as POD: {some}")
     key = name if "/" in name else f"{namespace}/{name}"
-    for pod in pods:
-        if pod.key == key:
-            return pod
+    by_key = {pod.key: pod for pod in pods}
+    if pod := by_key.get(key) or by_key.get(f"{key}-0"):
+        return pod
     raise InputError(f"there is no pod {key} in {origin}")
 
 

@@ -53,10 +53,14 @@ class Measurements:
         self.has_round_trips = bool(reached)
         self.has_bandwidths = any(link.bandwidth for link in snapshot.links)
         self.has_cut_links = bool(cut)
-        self.lost_nodes = (cut - reached) | {
-            node.name for node in snapshot.nodes if node.state == "not_ready"
+        self.isolated_nodes = isolated = cut - reached
+        """Those that no other node reaches."""
+        self.unheard_nodes = {
+            node.name
+            for node in snapshot.nodes
+            if node.state == "not_ready" or (node.state != "ready" and node.name in isolated)
         }
-        """Those that are down, or that no other node reaches."""
+        """Those whose links say nothing of the network: the node is down, or just its probe."""
 
     @property
     def has_load(self) -> bool:

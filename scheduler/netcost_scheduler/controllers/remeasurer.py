@@ -124,6 +124,8 @@ class Remeasurer:
         await self._snapshots.refresh()
         if last.state != "done":
             return self._too_slow
+        if not last.nodes:
+            return "the exporter knows no node"
         skipped = sorted({*last.latency.skipped, *last.bandwidth.skipped})
         return f"not all could be measured ({', '.join(skipped)})" if skipped else ""
 

@@ -79,8 +79,7 @@ class Extender:
             with self._cluster.with_waiting(args.pod):
                 refused = Runner(self._profile, self._cluster, args.pod.key).filter(list(victims))
             victims = {node: pods for node, pods in victims.items() if node not in refused}
-            if refused and not victims:
-                pending = pending or self._pending.note(args.pod)
+            if pending and pending.refused_on and not victims:
                 pending.refused_on = list(dict.fromkeys([*pending.refused_on, *refused]))
         return PreemptionResult(node_name_to_meta_victims=victims)
 

@@ -47,19 +47,8 @@ class NetworkCost(Plugin, frozen=True, kw_only=True):
         return fill(MAX_SCORE - np.floor(penalties), 0.0)
 
     def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:
-        peers, messages = [edge.peer for edge in pod.edges], []
-        if not cluster.measurements.has_round_trips:
-            messages += [
-                f"`{peer.annotation}`: no link is measured, so peers and their limits were not used"
-                for peer in peers
-            ]
-        elif not cluster.measurements.has_bandwidths:
-            messages += [
-                f"`{peer.annotation}`: no bandwidth is measured, so `minBandwidth` was not checked"
-                for peer in peers
-                if peer.min_bytes_per_second
-            ]
-        return [Notice(Reason.NETWORK_UNMEASURED, message) for message in messages]
+        gaps = ((edge.peer.annotation, _gap(edge, cluster.measurements)) for edge in pod.edges)
+        return [Notice(Reason.NETWORK_UNMEASURED, f"`{key}`: {gap}") for key, gap in gaps if gap]
 
 
 def message_seconds(pod: Incoming, names: Sequence[str], measurements: Measurements) -> Floats:
@@ -77,16 +66,25 @@ def message_seconds(pod: Incoming, names: Sequence[str], measurements: Measureme
         latency, bandwidth = np.array([weights[node] for node in forth.sources]).T[:, :, None]
         costs = latency * (forth.latency_seconds + back.latency_seconds.T)
         costs += bandwidth * (forth.transfer_seconds + back.transfer_seconds.T)
-        # A peer on a node that is down has no cost from anywhere, and so favours no node.
-        down = np.isin(forth.state, (State.UNKNOWN, State.SELF)).all(axis=1)
-        total += costs[~down].sum(axis=0) / 2
+        total += costs.sum(axis=0) / 2
     mean: Floats = total / whole
     return mean
 
 
 def _ends(edge: Edge, measurements: Measurements) -> list[str]:
     """One replica that is cut off must not keep a pod from those that are not."""
-    return [n for n in edge.shares if n not in measurements.lost_nodes] or list(edge.shares)
+    heard = [node for node in edge.shares if node not in measurements.unheard_nodes]
+    return [node for node in heard if node not in measurements.isolated_nodes] or heard
+
+
+def _gap(edge: Edge, measurements: Measurements) -> str | None:
+    if not measurements.has_round_trips and not measurements.has_cut_links:
+        return "no link is measured, so peers and their limits were not used"
+    if not _ends(edge, measurements):
+        return f"no probe answers on the node of {edge.other_end}, so that peer was not used"
+    if edge.peer.min_bytes_per_second and not measurements.has_bandwidths:
+        return "no bandwidth is measured, so `minBandwidth` was not checked"
+    return None
 
 
 def _blocks(
