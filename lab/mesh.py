@@ -11,7 +11,7 @@ from lab import http
 from lab.waiting import wait_for
 from netcost_cli.demo.network import Host, Network
 
-_TOKEN = "lab-token"
+TOKEN = "lab-token"
 _PORT = 2020
 
 
@@ -82,7 +82,7 @@ class Mesh:
 
     def ask_to_remeasure(self, **body: object) -> str:
         """The path at which the request's progress shows."""
-        accepted = http.request("POST", f"{self.url}/api/v1/remeasure", body, token=_TOKEN)
+        accepted = http.request("POST", f"{self.url}/api/v1/remeasure", body, token=TOKEN)
         return f"/api/v1/remeasure/{accepted['id']}"
 
     def remeasure(self, **body: object) -> Any:
@@ -99,7 +99,7 @@ class Mesh:
         with (self._logs / f"{host.name}.log").open("ab") as log:
             return host.spawn(
                 *(*prefix, sys.executable, "-m", "netcost_cli", *arguments),
-                env=os.environ | {"NETCOST_TOKEN": _TOKEN},
+                env=os.environ | {"NETCOST_TOKEN": TOKEN},
                 stdout=log,
                 stderr=log,
             )

@@ -1,0 +1,84 @@
+"""What the benchmarks share."""
+
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from lab import http
+from lab.mesh import TOKEN, Mesh
+from netcost.model.protocol import PREFIX, REPORT_SECONDS
+from netcost_cli.demo.network import Host, Network
+from netcost_cli.demo.processes import ProcessGroup
+
+
+class Result(NamedTuple):
+    cells: dict[str, str]
+    met: bool
+
+
+@contextmanager
+def new_mesh(*options: str) -> Iterator[Mesh]:
+    """The exporter is in the zone `near`."""
+    with tempfile.TemporaryDirectory() as logs, Network() as network:
+        yield Mesh(network, Path(logs), *options, zone="near")
+
+
+@contextmanager
+def bare_peers(mesh: Mesh, count: int, zone: str) -> Iterator[list[Host]]:
+    """Hosts that the exporter hands out as peers, and whose kernels answer pings.
+
+    They run no probe, since 64 of those would be the load on a small machine.
+    """
+    hosts = [mesh.network.add_host(f"peer{number}", zone) for number in range(count)]
+    url, done = mesh.url + PREFIX, threading.Event()
+    hellos = [{"node": host.name, "addresses": host.addresses, "port": 2021} for host in hosts]
+    sessions = [http.request("POST", f"{url}/hello", hello, token=TOKEN) for hello in hellos]
+
+    def stay_alive() -> None:
+        while not done.wait(REPORT_SECONDS):
+            for session in sessions:
+                http.request("POST", f"{url}/sessions/{session['session']}/report", {}, token=TOKEN)
+
+    thread = threading.Thread(target=stay_alive)
+    thread.start()
+    try:
+        yield hosts
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    spin = "import time\nend = time.time() + 300\nwhile time.time() < end: pass"
+    with closing(ProcessGroup()) as group:
+        for _ in range(count):
+            group.spawn(sys.executable, "-c", spin, stdout=subprocess.DEVNULL)
+        yield
+
+
+def seconds_until(condition: Callable[[], object], *, since: float, limit: float = 60) -> float:
+    """From the monotonic time `since`; infinite if the condition does not come within `limit`."""
+    while time.monotonic() - since < limit:
+        try:
+            if condition():
+                return time.monotonic() - since
+        except OSError:
+            pass  # The exporter is restarting.
+        time.sleep(0.05)
+    return float("inf")
+
+
+def spread(seconds: list[float]) -> dict[str, str]:
+    ordered = sorted(seconds)
+    return {
+        "Trials": str(len(ordered)),
+        "Median": f"{ordered[len(ordered) // 2]:.1f} s",
+        "Worst": f"{ordered[-1]:.1f} s",
+    }
