@@ -86,7 +86,8 @@ def _pairs(network: Network, names: Sequence[str]) -> Iterator[dict[str, str | f
                 "bandwidth_mbps": _known(matrix.bandwidth_bytes_per_second[0, at] / MBIT),
                 # A measured round trip must not vouch for an estimated loss.
                 "loss_ratio": latency.loss_ratio if latency else _known(matrix.loss_ratio[0, at]),
-                "cost_ms": _known(matrix.cost_seconds[0, at] * 1e3),
+                # Fewer digits than its inputs have, so that it comes out the same from them.
+                "cost_ms": _known(float(f"{matrix.cost_seconds[0, at] * 1e3:.8g}")),
                 "state": state.name.lower(),
                 "bandwidth_state": State(matrix.bandwidth_state[0, at]).name.lower(),
                 "packets": latency.packets if latency else None,
