@@ -9,10 +9,8 @@ from netcost.model.addresses import Endpoint
 from netcost.serving import open_listener, run_until_signalled
 from netcost_cli import options
 from netcost_cli.config import Command
-from netcost_cli.demo.stage import gain_privileges
+from netcost_cli.demo.stage import USUAL_ENDPOINT, gain_privileges
 from netcost_cli.values import ENDPOINT
-
-_USUAL_ENDPOINT = Endpoint("127.0.0.1", 2020)
 
 
 @click.command("demo", cls=Command)
@@ -20,7 +18,7 @@ _USUAL_ENDPOINT = Endpoint("127.0.0.1", 2020)
 @click.option(
     "--listen",
     type=ENDPOINT,
-    help=f"Where to serve the API; by default {_USUAL_ENDPOINT}, or a free port if that is taken.",
+    help=f"Where to serve the API; by default {USUAL_ENDPOINT}, or a free port if that is taken.",
 )
 @options.output("table", "json")
 def command(once: bool, listen: Endpoint | None, output: str) -> None:
@@ -33,15 +31,18 @@ def command(once: bool, listen: Endpoint | None, output: str) -> None:
     gain_privileges(["demo", *flags])
     from netcost_cli.demo.show import Demo  # Slow to load, and the line above may start afresh.
 
-    listener = open_listener(listen) if listen else None if once else _usual_listener()
-    demo = Demo(once=once, as_json=output == "json", listener=listener)
+    demo = Demo(once=once, as_json=output == "json", listener=_listener(listen, once=once))
     run_until_signalled(demo.run())
     if not demo.has_printed:
         raise click.Abort
 
 
-def _usual_listener() -> socket.socket:
+def _listener(listen: Endpoint | None, *, once: bool) -> socket.socket | None:
+    if listen:
+        return open_listener(listen)
+    if once:
+        return None
     try:
-        return open_listener(_USUAL_ENDPOINT)
+        return open_listener(USUAL_ENDPOINT)
     except InputError:
-        return open_listener(_USUAL_ENDPOINT._replace(port=0))
+        return open_listener(USUAL_ENDPOINT._replace(port=0))

@@ -74,14 +74,13 @@ def _row(name: str, verdict: Verdict, *, chosen: bool) -> list[Text]:
 
 def _conclusion(chosen: str, fitting: dict[str, Verdict]) -> Text:
     times = {name: v.message_seconds for name, v in fitting.items() if v.message_seconds}
-    sentence = Text.assemble(f"{_POD} goes to ", (chosen, "bold"))
+    sentence = Text.assemble(f"{_POD} goes to ", (chosen, "bold"), ", which scores best.")
     if chosen not in times or len(times) < 2:
-        return sentence + "."
+        return sentence
     others = sorted(seconds for name, seconds in times.items() if name != chosen)
     here, nearest, farthest = map(format_duration, (times[chosen], others[0], others[-1]))
     return sentence + (
-        f": a message to {_PEER} takes {here} from there,\n"
-        f"and {nearest} to {farthest} from the other nodes."
+        f"\nA message to {_PEER} takes {here} from there, {nearest} to {farthest} elsewhere."
     )
 
 

@@ -22,12 +22,12 @@ from netcost.network.matrix import Network
 from netcost_cli.demo.measuring import Tally, measure
 from netcost_cli.demo.programs import Program, start_exporter, start_probes
 from netcost_cli.demo.sample import place_sample, placement_lines, plan_document
-from netcost_cli.demo.stage import Stage, build_stage, url_of
+from netcost_cli.demo.stage import USUAL_ENDPOINT, Stage, build_stage, url_of
 from netcost_cli.display.matrix import print_matrix
 from netcost_cli.display.metrics import METRICS
 from netcost_cli.display.terminal import open_console
 
-MEASURING_SECONDS = 24.0
+MEASURING_SECONDS = 21.0
 """What is not measured by then is estimated, so that the demo ends within half a minute."""
 
 
@@ -79,7 +79,7 @@ class Demo:
 
     def _invite(self) -> None:
         netcost = _netcost_as_typed()
-        exporter = f"--exporter {self._url}"
+        exporter = "" if self._url == url_of(USUAL_ENDPOINT) else f" --exporter {self._url}"
         self._narrator.print()
         self._narrator.print(
             Text.assemble((f"Serving {self._url}", "bold"), " until Ctrl-C. In another terminal:")
@@ -87,9 +87,9 @@ class Demo:
         for example in (
             f"curl {self._url}/api/v1/matrix",
             f"curl {self._url}/metrics",
-            f"{netcost} matrix --metric bandwidth {exporter}",
-            f"{netcost} nodes {exporter}",
-            f"NETCOST_TOKEN={self._token} {netcost} remeasure --wait {exporter}",
+            f"{netcost} matrix --metric bandwidth{exporter}",
+            f"{netcost} nodes{exporter}",
+            f"NETCOST_TOKEN={self._token} {netcost} remeasure --wait{exporter}",
         ):
             self._narrator.print(f"  {example}")
 

@@ -17,7 +17,9 @@ from netcost_cli.demo.processes import CommandError, ProcessGroup, run
 
 Place = Namespace | ProcessGroup
 
-_EXPORTER_PORT = 2020
+USUAL_ENDPOINT = Endpoint("127.0.0.1", 2020)
+"""Where the other commands look for an exporter."""
+
 _PROGRAMS = ("unshare", "nsenter", "ip", "tc")
 _AS_MAPPED_ROOT = ("unshare", "--user", "--map-root-user")
 _TRIAL = ("unshare", "--net", "ip", "link", "set", "lo", "up")
@@ -87,7 +89,7 @@ def _in_namespaces(network: Network, listener: socket.socket | None) -> Stage:
     exporter = network.add_host("exporter", near)
     exporter.move_thread_here()
     if listener:
-        exporter.forward(_EXPORTER_PORT, listener=listener)
+        exporter.forward(USUAL_ENDPOINT.port, listener=listener)
     return Stage(
         description=[
             f"{len(hosts)} hosts in private network namespaces, each with a real probe.",
@@ -97,7 +99,7 @@ def _in_namespaces(network: Network, listener: socket.socket | None) -> Stage:
         ],
         probes=[ProbeHost(name=host.name, place=host, address=host.address) for host in hosts],
         exporter_place=exporter,
-        exporter_endpoint=Endpoint(exporter.address, _EXPORTER_PORT),
+        exporter_endpoint=Endpoint(exporter.address, USUAL_ENDPOINT.port),
     )
 
 
