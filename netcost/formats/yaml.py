@@ -28,6 +28,9 @@ _TextLoader.add_implicit_resolver(
     "tag:yaml.org,2002:null", re.compile(r"^(?:~|null|Null|NULL|)$"), ["~", "n", "N", ""]
 )
 _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
+# Explicit tags too: their constructors fail with errors of any kind, or make bytes and sets.
+for _tag in ("bool", "int", "float", "timestamp", "binary", "set", "omap", "pairs"):
+    yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _TextLoader.construct_scalar, _TextLoader)
 
 
 def parse_documents(text: str, *, origin: str) -> list[Any]:
@@ -66,9 +69,12 @@ def convert(data: object, kind: type[T], *, origin: str) -> T:
 def _parse_json(text: str) -> list[Any] | None:
     """Much faster than YAML on a large `kubectl -o json`, and it allows tabs."""
     try:
-        return [json.loads(text, parse_int=str, parse_float=str, parse_constant=str)]
+        document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     except json.JSONDecodeError:
         return None
+    if re.search(r"\\u[dD]", text):
+        json.dumps(document, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.
+    return [document]
 
 
 def _check_shape(text: str, origin: str) -> None:
