@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
+from netcost.formats.words import bare_word
 from netcost.formats.yaml import convert, parse_document
 from netcost.model.measurements import Load
 from netcost.model.snapshot import MeasuredNode, Snapshot
@@ -41,10 +42,10 @@ def with_load(snapshot: Snapshot, load: Snapshot) -> Snapshot:
 def _load(metrics: list[WatcherMetric], resource: str, origin: str) -> Load | None:
     ratios = {}
     for metric in metrics:
-        if metric.type.strip().lower() == resource:
+        if bare_word(metric.type) == resource:
             if not math.isfinite(metric.value):
                 raise InputError(f"{origin}: the `value` of {metric.type} is {metric.value}")
-            ratios[metric.operator.strip().lower() or "latest"] = min(max(metric.value / 100, 0), 1)
+            ratios[bare_word(metric.operator) or "latest"] = min(max(metric.value / 100, 0), 1)
     mean = ratios.get("avg", ratios.get("latest"))
     if mean is None:
         return None

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
+from netcost.formats.words import bare_word
 from netcost.formats.yaml import convert, parse_documents
 from netcost.model.objects import KubeObject, Node, OwnerReference, Part, Pod, Service
 
 T = TypeVar("T", bound=KubeObject)
 
 _WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+_SPELLINGS = {kind.lower(): kind for kind in ("List", "Node", "Pod", "Service", *_WORKLOAD_KINDS)}
 
 
 class _WorkloadSpec(Part):
@@ -65,6 +67,8 @@ def _objects(
                 f"{origin}: expected Kubernetes objects, each with a `kind`, "
                 "as `kubectl get -o yaml` prints them"
             )
+        elif (spelling := _SPELLINGS.get(bare_word(kind), kind)) != kind:
+            raise InputError(f"{origin}: `kind` is {kind!r}; Kubernetes spells it {spelling}")
         elif kind.endswith("List"):
             items = convert(document.get("items", []), list[Any], origin=f"{origin}: `items`")
             yield from _objects(items, origin, kind.removesuffix("List"))

@@ -10,6 +10,7 @@ from lab.daemons import free_port
 from netcost.formats.load_file import read_load
 from netcost.formats.manifests import read_manifests
 from netcost_cli.commands import scheduler
+from netcost_scheduler.plugins.profile import Profile
 from tests.scheduler.builders import node, pod
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +40,14 @@ def test_the_docs_show_what_the_example_prints(netcost):
     outcome = netcost("explain", *POD, *FILES)
     assert (outcome.status, outcome.err) == (0, "")
     assert outcome.out in (ROOT / "docs/scheduling.md").read_text()
+
+
+def test_the_docs_show_the_default_plugin_settings():
+    block = (ROOT / "docs/scheduling.md").read_text().partition("```yaml\nplugins:")[2]
+    assert (
+        Profile.from_settings(yaml.safe_load(block.partition("```")[0])) == Profile.from_settings()
+    )
+    assert "safeVarianceMargin" in block
 
 
 def test_json_lists_the_best_node_first_and_the_refused_last(netcost):
@@ -108,6 +117,7 @@ def load_with(**metric):
     [
         ("-f", "", "no pod"),
         ("-f", "kind: Pod", "`metadata.name`"),
+        ("-f", "kind: pod", "spells it Pod"),
         ("-f", "kind: [Pod", "not valid YAML"),
         ("-f", pod(requests={"memory": "1GB"}), "containers[0].resources"),
         ("-f", {"kind": "Job", "metadata": {"name": "j"}, "spec": {}}, "`template`"),
@@ -130,7 +140,7 @@ def test_a_wrong_file_is_named_with_its_field(netcost, write, option, content, w
 def test_a_load_file_gives_both_the_mean_and_the_last_sample(write):
     document = load_with(value=20)
     document["data"]["NodeMetricsMap"]["east-1"]["metrics"] += [
-        {"type": "cpu", "operator": "Latest", "value": 120},
+        {"type": "cpu.", "operator": "Latest", "value": 120},
         {"type": "Memory", "operator": "STD", "value": 5},
         {"type": "Bandwidth", "operator": "AVG", "value": 1e9},
     ]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netcost_scheduler.applications import native
 from netcost_scheduler.applications.dialects import declared_by
 from netcost_scheduler.plugins.profile import Profile
 from tests.scheduler.builders import (
@@ -233,6 +234,10 @@ def test_annotations_as_people_write_them(annotations, expected):
         ({"netcost.io/peers": "[{name: a"}, ["`netcost.io/peers`", "annotation was ignored"], 0),
         ({"netcost.io/peers": "db"}, ["expected a list"], 0),
         (peers({"name": "a"}, {"nmae": "b"}), ["entry 2", "`nmae`", "entry was ignored"], 1),
+        ({"netcost.io/peers": r'[{"name": "\ud800"}]'}, ["annotation was ignored"], 0),
+        ({"netcost.io/peers": "[{name: a, latency: !!bool x}]"}, ["latency"], 0),
+        ({"netcost.io/peers": "[{selector: {a: !!set {b}}}]"}, ["annotation was ignored"], 0),
+        (peers({"selector": "," * 2000}), ["selector", "1024"], 0),
         (peers({}), ["exactly one of"], 0),
         (peers({"name": "a", "selector": "x"}), ["exactly one of"], 0),
         (peers({"name": "a", "latency": -1}), ["latency"], 0),
@@ -248,6 +253,13 @@ def test_a_wrong_annotation_says_which_key_and_what_was_done(annotations, words,
     (notice,) = declaration.notices
     assert all(word in notice.message for word in words), notice
     assert len(declaration.peers) == kept
+
+
+def test_a_parsers_bug_costs_only_its_own_annotation(monkeypatch):
+    monkeypatch.setattr(native, "parse_document", None)
+    declaration = declared_by(calls("kept") | peers({"name": "lost"}))
+    assert [peer.name for peer in declaration.peers] == ["kept"]
+    assert "`netcost.io/peers`: cannot be read" in declaration.notices[0].message
 
 
 VALUES = st.recursive(

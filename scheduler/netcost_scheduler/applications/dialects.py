@@ -1,14 +1,18 @@
 """All dialects, read together."""
 
+import logging
 from collections.abc import Mapping
 from functools import lru_cache
 
 from netcost.model.labels import COMMUNICATION_WITH, PEERS
 from netcost_scheduler.applications import native, setpodnet
 from netcost_scheduler.applications.model import Declaration
+from netcost_scheduler.notices import Notice, Reason
 
-_PARSERS = (setpodnet.parse, native.parse)
-_KEY_PREFIXES = (COMMUNICATION_WITH, PEERS, *setpodnet.WEIGHT_PREFIXES)
+log = logging.getLogger(__name__)
+
+_PARSERS = {COMMUNICATION_WITH: setpodnet.parse, PEERS: native.parse}
+_KEY_PREFIXES = (*_PARSERS, *setpodnet.WEIGHT_PREFIXES)
 _MAX_NOTICES = 10
 
 
@@ -19,8 +23,18 @@ def declared_by(annotations: Mapping[str, str]) -> Declaration:
 
 @lru_cache(maxsize=1024)  # A workload's replicas all say the same.
 def _parse(annotations: tuple[tuple[str, str], ...]) -> Declaration:
-    parts = [parse(dict(annotations)) for parse in _PARSERS]
+    parts = [_guarded(key, dict(annotations)) for key in _PARSERS]
     return Declaration(
         tuple(peer for part in parts for peer in part.peers),
         tuple(notice for part in parts for notice in part.notices[:_MAX_NOTICES]),
     )
+
+
+def _guarded(key: str, annotations: Mapping[str, str]) -> Declaration:
+    """Every pod in the cluster comes through here, so a parser's bug must cost only that pod."""
+    try:
+        return _PARSERS[key](annotations)
+    except Exception:
+        log.exception("cannot read the annotation %s", key)
+        notice = Notice(Reason.INVALID_ANNOTATION, f"`{key}`: cannot be read; ignored")
+        return Declaration(notices=(notice,))

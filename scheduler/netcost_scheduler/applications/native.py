@@ -16,7 +16,8 @@ from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer
 from netcost_scheduler.notices import Notice, Reason
 
 _Weight = Annotated[float, Meta(ge=0, le=1e18)]
-_Selector = str | dict[str, Any]
+_Text = Annotated[str, Meta(max_length=1024)]
+_Selector = _Text | dict[str, Any]
 
 
 class _Entry(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -26,8 +27,8 @@ class _Entry(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
     namespace: Name | None = None
     latency: _Weight = 1.0
     bandwidth: _Weight = 1.0
-    max_latency: str | None = None
-    min_bandwidth: str | None = None
+    max_latency: _Text | None = None
+    min_bandwidth: _Text | None = None
 
 
 def parse(annotations: Mapping[str, str]) -> Declaration:

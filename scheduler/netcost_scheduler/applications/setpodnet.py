@@ -15,7 +15,7 @@ _LOWEST, _HIGHEST = 1.0, 10.0
 def parse(annotations: Mapping[str, str]) -> Declaration:
     if COMMUNICATION_WITH not in annotations:
         return Declaration()
-    names = list(dict.fromkeys(re.findall(r"[^,\s]+", annotations[COMMUNICATION_WITH])))
+    names = dict.fromkeys(re.findall(r"[^,\s]+", annotations[COMMUNICATION_WITH]))
     problems = [
         f"`{key}`: its peer is not in `{COMMUNICATION_WITH}`; ignored"
         for key in annotations
@@ -40,7 +40,7 @@ def parse(annotations: Mapping[str, str]) -> Declaration:
             latency_weight=weight(f"latency-{name}"),
             bandwidth_weight=weight(f"bandwidth-{name}"),
         )
-        for name in names[:MAX_PEERS]
+        for name in list(names)[:MAX_PEERS]
     )
     notices = (Notice(Reason.INVALID_ANNOTATION, problem) for problem in problems)
     return Declaration(peers, tuple(notices))
