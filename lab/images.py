@@ -30,10 +30,9 @@ RUN ["/bin/busybox", "--install", "-s", "/bin"]
 USER 65532
 ENTRYPOINT ["/bin/sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]
 """
-_KUBE_SCHEDULER_FILE = """
-FROM scratch
+_KUBE_SCHEDULER_FILE = f"""
+FROM {_DEBIAN}
 COPY kube-scheduler /usr/local/bin/kube-scheduler
-ENV PATH=/usr/local/bin
 """
 _DEBIAN_FILE = """
 FROM scratch
