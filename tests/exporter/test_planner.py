@@ -68,19 +68,19 @@ def test_the_first_sweep_tests_each_link_once_and_none_disturbs_another(sites):
     for planned in rounds:
         for one, other in combinations(map(ends, planned.tests), 2):
             assert not set(one) & set(other)
-            crossing = [mesh.sites[name] for name in one]
-            assert crossing[0] == crossing[1] or crossing != [mesh.sites[name] for name in other]
+            crossing = {mesh.sites[name] for name in one}
+            assert len(crossing) == 1 or crossing != {mesh.sites[name] for name in other}
 
 
-@pytest.mark.parametrize("sites", ["aaaa", "aabb", "abcd"])
-def test_four_nodes_take_the_fewest_rounds_possible(sites):
-    assert len(Mesh(sites).sweep()) == 6
+@pytest.mark.parametrize(("sites", "rounds"), [("aaaa", 6), ("abcd", 6), ("aaab", 6), ("aabb", 10)])
+def test_four_nodes_take_the_fewest_rounds_possible(sites, rounds):
+    assert len(Mesh(sites).sweep()) == rounds
 
 
 def test_a_round_hushes_its_nodes_and_its_crossing_and_no_other_link():
     mesh = Mesh("aaabbc", selector=parse_selector("name in (n0,n3)"))
     planned = mesh.round(0)
-    quiet = {pair for pair in combinations(mesh.sites, 2) if not planned.disturbs(*pair)}
+    quiet = {pair for pair in combinations(mesh.sites, 2) if planned.has_room_for(*pair)}
     assert quiet == {("n1", "n2"), ("n1", "n5"), ("n2", "n5"), ("n4", "n5")}
 
 

@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 1.0
 _REFRESH_SECONDS = 4.0
-_DRAIN_SECONDS = 0.1
+_DRAIN_SECONDS = 0.05
 """For the queues that a round has filled to empty."""
-_QUIET_SECONDS = 0.15
+_QUIET_SECONDS = 0.1
 """Between rounds, for the probes to make up the packets that they held back."""
 
 
@@ -44,12 +44,13 @@ class Coordinator:
         self._refresh_numbers = itertools.count(1 + secrets.randbits(48))
 
     def work_for(self, session: Session, now: float) -> Work:
-        member, running = self._store.members[session.node], self._round
+        node, running = session.node, self._round
+        member = self._store.members[node]
         peers = peers_of(member, self._store)
         return Work(
             revision=session.revision,
             peers=peers,
-            hushed=[p.name for p in peers if running and running.disturbs(member.name, p.name)],
+            hushed=[p.name for p in peers if running and not running.has_room_for(node, p.name)],
             refresh=session.refresh,
             task=session.task,
             load_window_seconds=self._settings.load_window_seconds,

@@ -49,7 +49,10 @@ def obstacle(source: Member, target: Member, settings: BandwidthSettings, now: f
 
 
 class Round:
-    """No node is in two of its tests, and no two cross the same sites in the same direction."""
+    """No node is in two of its tests, and no two cross between the same two sites.
+
+    Not even in opposite directions: each would queue the other's acknowledgements.
+    """
 
     def __init__(self, sites: Mapping[str, int], budgets: Budgets, now: float) -> None:
         self.tests: list[BandwidthTest] = []
@@ -58,20 +61,17 @@ class Round:
         self._budgets = budgets
         self._now = now
         self._busy: set[str] = set()
-        self._crossings: set[tuple[int, int]] = set()
+        self._crossings: set[frozenset[int]] = set()
 
     def crosses_sites(self, source: str, target: str) -> bool:
         return self._sites[source] != self._sites[target]
 
     def has_room_for(self, source: str, target: str) -> bool:
-        crossing = self._sites[source], self._sites[target]
-        return not (source in self._busy or target in self._busy or crossing in self._crossings)
-
-    def disturbs(self, source: str, target: str) -> bool:
-        """Whether a round trip between the two would meet a test's traffic."""
-        if source in self._sites and target in self._sites:
-            return not (self.has_room_for(source, target) and self.has_room_for(target, source))
-        return source in self._busy or target in self._busy
+        """Whether the link between the two is clear of this round's traffic."""
+        if source in self._busy or target in self._busy:
+            return False
+        # A node that joined during the round has no site yet.
+        return frozenset(map(self._sites.get, (source, target))) not in self._crossings
 
     def add(self, source: Member, target: Member, *, routine: bool) -> bool:
         """Adds the test and sets its bytes aside, or returns False if the budgets cannot pay.
@@ -91,7 +91,7 @@ class Round:
             bucket.spend(max_bytes, now)
         self._busy.update(ends)
         if crosses:
-            self._crossings.add((self._sites[source.name], self._sites[target.name]))
+            self._crossings.add(frozenset(self._sites[name] for name in ends))
         test = BandwidthTest(
             source=source,
             target=target,
