@@ -1,0 +1,40 @@
+"""Places the pods of one application together: a pure function of plain arrays."""
+
+from netcost_scheduler.solver.evaluation import Cost, Fault, FaultKind, evaluate
+from netcost_scheduler.solver.problem import (
+    NO_DOMAIN,
+    Affinity,
+    AntiAffinity,
+    Edge,
+    LinkLookup,
+    Links,
+    Load,
+    Problem,
+    Redundancy,
+    Rule,
+    Spread,
+)
+from netcost_scheduler.solver.solution import Solution, Status
+from netcost_scheduler.solver.solving import solve, warm_up
+
+__all__ = [
+    "NO_DOMAIN",
+    "Affinity",
+    "AntiAffinity",
+    "Cost",
+    "Edge",
+    "Fault",
+    "FaultKind",
+    "LinkLookup",
+    "Links",
+    "Load",
+    "Problem",
+    "Redundancy",
+    "Rule",
+    "Solution",
+    "Spread",
+    "Status",
+    "evaluate",
+    "solve",
+    "warm_up",
+]
