@@ -15,7 +15,7 @@ from netcost_scheduler.solver.problem import (
     Spread,
 )
 from netcost_scheduler.solver.solution import Solution, Status
-from netcost_scheduler.solver.solving import solve, warm_up
+from netcost_scheduler.solver.solving import Search, solve, warm_up
 
 __all__ = [
     "NO_DOMAIN",
@@ -31,6 +31,7 @@ __all__ = [
     "Problem",
     "Redundancy",
     "Rule",
+    "Search",
     "Solution",
     "Spread",
     "Status",

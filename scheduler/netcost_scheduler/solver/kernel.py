@@ -1,0 +1,508 @@
+"""The compiled kernel: an assignment's cost, kept up to date as pods come, go and trade places.
+
+All that is compiled is in this one file, because Numba renews its cache only when the file of an
+entry point changes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netcost.network.pairs import Floats, Indices
+from netcost_scheduler.solver.compiling import entry_point, inlined, subroutine
+
+NOWHERE = -1
+
+# A tally, in the order in which it ranks.
+FAULTS, LOST, COST = range(3)
+FAULT = 16
+"""What a broken rule or limit adds to `FAULTS`. Overflow is graded, and starts at half of it."""
+
+# What is known of a pair of pods.
+LATENCY_WEIGHT, BANDWIDTH_WEIGHT, MAX_RTT, MIN_RATE = range(4)
+# The kinds of rule, and what is counted for a rule in each domain.
+AFFINITY, ANTI_AFFINITY, SPREAD, REDUNDANCY = range(4)
+PODS, PEERS, BOTH, RUNNING = range(4)
+
+NEAREST = 16
+"""How many of each node's nearest nodes are listed; a power of two."""
+
+
+class Graph(NamedTuple):
+    first_peer: Indices
+    """Pod `p` talks to `peers[first_peer[p] : first_peer[p + 1]]`."""
+    peers: Indices
+    pairs: Floats
+    """Pod x pod x 4."""
+    latency: Floats
+    """Node x node, like the next three."""
+    transfer: Floats
+    rtt: Floats
+    rate: Floats
+    nearest: Indices
+    has_limits: bool
+    """Whether any edge is barred from any link."""
+
+
+class Capacity(NamedTuple):
+    requests: Indices
+    fault_per_unit: Floats
+    """For each resource, what a unit of overflow adds to `FAULTS`."""
+    demands: Floats
+    """Pod x load."""
+    load_prices: Floats
+    """Node x load."""
+
+
+class Rules(NamedTuple):
+    first_role: Indices
+    """Pod `p` has `roles[first_role[p] : first_role[p + 1]]`."""
+    roles: Indices
+    """Rows of: the rule, whether among its pods, whether among its peers."""
+    headers: Indices
+    """For each rule: its kind, how many domains it has, and its largest skew."""
+    domains: Indices
+    """Rule x node."""
+
+
+class Layout(NamedTuple):
+    """An assignment, whole or partial, with the sums that make a change to it quick to price."""
+
+    node_of: Indices
+    residents: NDArray[np.int32]
+    """Node x slot; the first `population[node]` are in use."""
+    population: Indices
+    costs: Floats
+    """Pod x node: what the pod and its edges would cost there. Infinite where it may not go."""
+    breaches: NDArray[np.int32]
+    """Pod x node: how many of the pod's edges would be over their limits there."""
+    room: Indices
+    headroom: Floats
+    overflow: Floats
+    """Each node's part of `FAULTS`."""
+    load_cost: Floats
+    """Each node's part of `COST` that comes from its load."""
+    counts: NDArray[np.int32]
+    """Rule x domain x 4."""
+    levels: Indices
+    """For each rule: its level (see `_level`), the lowest count, and how many domains have it."""
+    tally: Floats
+
+
+class Walk(NamedTuple):
+    """What annealing carries from one call to the next."""
+
+    dice: NDArray[np.uint64]
+    fault_price: Floats
+    """One value. It rises while the layout has faults and falls while it has none."""
+    movers: Indices
+    best: Indices
+    best_tally: Floats
+
+
+# Nodes and rules. These terms are priced by making a change and, if need be, taking it back.
+
+
+@inlined
+def _occupy(capacity: Capacity, layout: Layout, pod: int, node: int, sign: int) -> None:
+    overflow = load_cost = 0.0
+    for resource in range(layout.room.shape[1]):
+        left = layout.room[node, resource] - sign * capacity.requests[pod, resource]
+        layout.room[node, resource] = left
+        if left < 0:
+            overflow += FAULT // 2 + int(-left * capacity.fault_per_unit[resource])
+    for load in range(layout.headroom.shape[1]):
+        layout.headroom[node, load] -= sign * capacity.demands[pod, load]
+        if layout.headroom[node, load] < 0:
+            load_cost -= layout.headroom[node, load] * capacity.load_prices[node, load]
+    layout.tally[FAULTS] += overflow - layout.overflow[node]
+    layout.tally[COST] += load_cost - layout.load_cost[node]
+    layout.overflow[node] = overflow
+    layout.load_cost[node] = load_cost
+
+
+@inlined
+def _level(rules: Rules, layout: Layout, rule: int, domain: int) -> int:
+    """A domain's part of a rule's level: its offences or, for redundancy, 1 if it is in use."""
+    kind = rules.headers[rule, 0]
+    pods: int = layout.counts[rule, domain, PODS]
+    peers: int = layout.counts[rule, domain, PEERS]
+    running: int = layout.counts[rule, domain, RUNNING]
+    if kind == AFFINITY:
+        return 0 if peers + running else pods
+    if kind == ANTI_AFFINITY:
+        return pods * peers - int(layout.counts[rule, domain, BOTH])
+    if kind == REDUNDANCY:
+        return 1 if pods + running else 0
+    beyond: int = pods + running - layout.levels[rule, 1] - rules.headers[rule, 2]
+    return min(pods, max(beyond, 0))
+
+
+@inlined
+def _spread_level(rules: Rules, layout: Layout, rule: int) -> int:
+    """Count afresh, now that the emptiest domain has changed."""
+    floor, tied, level = 1 << 40, 0, 0
+    for domain in range(rules.headers[rule, 1]):
+        count = layout.counts[rule, domain, PODS] + layout.counts[rule, domain, RUNNING]
+        if count < floor:
+            floor, tied = count, 0
+        tied += count == floor
+    layout.levels[rule, 1] = floor
+    layout.levels[rule, 2] = tied
+    for domain in range(rules.headers[rule, 1]):
+        level += _level(rules, layout, rule, domain)
+    return level
+
+
+@inlined
+def _count(rules: Rules, layout: Layout, role: int, node: int, sign: int) -> None:
+    rule, is_pod, is_peer = rules.roles[role, 0], rules.roles[role, 1], rules.roles[role, 2]
+    kind, domain, before = rules.headers[rule, 0], rules.domains[rule, node], layout.levels[rule, 0]
+    if domain < 0:
+        return
+    level = before - _level(rules, layout, rule, domain)
+    layout.counts[rule, domain, PODS] += sign * is_pod
+    layout.counts[rule, domain, PEERS] += sign * is_peer
+    layout.counts[rule, domain, BOTH] += sign * is_pod * is_peer
+    level += _level(rules, layout, rule, domain)
+    if kind == SPREAD:
+        count = layout.counts[rule, domain, PODS] + layout.counts[rule, domain, RUNNING]
+        above_floor = count - layout.levels[rule, 1]
+        layout.levels[rule, 2] += (above_floor == 0) - (above_floor == sign)
+        if above_floor < 0 or layout.levels[rule, 2] == 0:
+            level = _spread_level(rules, layout, rule)
+    layout.levels[rule, 0] = level
+    if kind == REDUNDANCY:
+        layout.tally[LOST] += (level < 2) - (before < 2)
+    else:
+        layout.tally[FAULTS] += FAULT * (level - before)
+
+
+@subroutine
+def _count_all(rules: Rules, layout: Layout, pod: int, node: int, sign: int) -> None:
+    for role in range(rules.first_role[pod], rules.first_role[pod + 1]):
+        _count(rules, layout, role, node, sign)
+
+
+@inlined
+def _claim(
+    capacity: Capacity, rules: Rules, layout: Layout, pod: int, node: int, sign: int
+) -> None:
+    """With `sign` 1 the pod takes its room and counts in its rules; -1 undoes that."""
+    _occupy(capacity, layout, pod, node, sign)
+    if rules.first_role[pod] < rules.first_role[pod + 1]:
+        _count_all(rules, layout, pod, node, sign)
+
+
+@inlined
+def _energy(
+    layout: Layout, fault_price: float, lost_price: float, faults: float, lost: float, cost: float
+) -> float:
+    """How much worse the tally is than it was at `faults`, `lost` and `cost`."""
+    change: float = layout.tally[COST] - cost
+    change += fault_price * (layout.tally[FAULTS] - faults)
+    change += lost_price * (layout.tally[LOST] - lost)
+    return change
+
+
+# Edges. These terms are read from tables, which change only when a pod really moves.
+
+
+@inlined
+def _breaks(graph: Graph, pod: int, peer: int, node: int, other: int) -> int:
+    slow: int = graph.rtt[node, other] > graph.pairs[pod, peer, MAX_RTT]
+    narrow: int = graph.rate[node, other] < graph.pairs[pod, peer, MIN_RATE]
+    return slow | narrow
+
+
+@subroutine
+def _settle(graph: Graph, layout: Layout, pod: int, node: int) -> None:
+    """Put a pod on a node, from another or from nowhere. Its room is claimed separately."""
+    source = layout.node_of[pod]
+    leaves = source != NOWHERE
+    layout.tally[COST] += layout.costs[pod, node]
+    layout.tally[FAULTS] += FAULT * layout.breaches[pod, node]
+    if leaves:
+        layout.tally[COST] -= layout.costs[pod, source]
+        layout.tally[FAULTS] -= FAULT * layout.breaches[pod, source]
+        layout.population[source] -= 1
+        for slot in range(layout.population[source]):
+            if layout.residents[source, slot] == pod:
+                layout.residents[source, slot] = layout.residents[source, layout.population[source]]
+    layout.node_of[pod] = node
+    layout.residents[node, layout.population[node]] = pod
+    layout.population[node] += 1
+
+    source = max(source, 0)
+    for at in range(graph.first_peer[pod], graph.first_peer[pod + 1]):
+        peer = graph.peers[at]
+        weight = graph.pairs[pod, peer, LATENCY_WEIGHT]
+        _add_change(layout.costs[peer], weight, graph.latency[node], graph.latency[source], leaves)
+        weight = graph.pairs[pod, peer, BANDWIDTH_WEIGHT]
+        _add_change(
+            layout.costs[peer], weight, graph.transfer[node], graph.transfer[source], leaves
+        )
+        if graph.has_limits:
+            for other in range(len(layout.population)):
+                before = leaves & _breaks(graph, pod, peer, source, other)
+                layout.breaches[peer, other] += _breaks(graph, pod, peer, node, other) - before
+
+
+@inlined
+def _add_change(row: Floats, weight: float, new: Floats, old: Floats, had_old: bool) -> None:
+    if weight:
+        old_weight = weight * had_old
+        for at in range(len(row)):
+            row[at] += weight * new[at] - old_weight * old[at]
+
+
+@entry_point
+def build(
+    graph: Graph,
+    capacity: Capacity,
+    rules: Rules,
+    layout: Layout,
+    order: Indices,
+    given: Indices,
+    leanings: Floats,
+    energies: Floats,
+    fault_price: float,
+    lost_price: float,
+) -> None:
+    """Fill an empty layout, one pod at a time.
+
+    A pod goes to its `given` node, or else where its energy less its leaning is lowest. The
+    energies that it chose among are written to `energies`.
+    """
+    for at in range(len(order)):
+        pod = order[at]
+        choice, lowest = given[pod], math.inf
+        faults, lost, cost = layout.tally[FAULTS], layout.tally[LOST], layout.tally[COST]
+        for node in range(len(layout.population) if choice == NOWHERE else 0):
+            energy = layout.costs[pod, node]
+            if energy < math.inf:
+                _claim(capacity, rules, layout, pod, node, 1)
+                energy += _energy(layout, fault_price, lost_price, faults, lost, cost)
+                energy += fault_price * FAULT * layout.breaches[pod, node]
+                _claim(capacity, rules, layout, pod, node, -1)
+                layout.tally[COST] = cost
+            energies[pod, node] = energy
+            if choice == NOWHERE or energy - leanings[pod, node] < lowest:
+                choice, lowest = node, energy - leanings[pod, node]
+        _claim(capacity, rules, layout, pod, choice, 1)
+        _settle(graph, layout, pod, choice)
+
+
+# Annealing. Its one move is a trade: some pods go from `here` to `there`, and some come back.
+
+
+@inlined
+def _roll(walk: Walk) -> int:
+    """63 random bits, by SplitMix64."""
+    walk.dice[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = walk.dice[0]
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))  # type: ignore[return-value]
+
+
+@inlined
+def _below(bits: int, count: int) -> int:
+    """A number below `count`, from the lowest 16 bits."""
+    return (bits & 0xFFFF) * count >> 16
+
+
+@inlined
+def _destination(graph: Graph, layout: Layout, pod: int, bits: int) -> int:
+    """Any node, or a peer's, or one near a peer's."""
+    degree = graph.first_peer[pod + 1] - graph.first_peer[pod]
+    if bits & 1 or not degree:
+        return _below(bits >> 8, len(layout.population))
+    peer = graph.peers[graph.first_peer[pod] + _below(bits >> 8, degree)]
+    rank = (bits >> 1 & NEAREST - 1) >> (bits >> 5 & 3)
+    node: int = graph.nearest[layout.node_of[peer], rank]
+    return node
+
+
+@inlined
+def _choose_leavers(graph: Graph, layout: Layout, walk: Walk, pod: int, bits: int) -> int:
+    """Mostly the pod alone; at times with the peers on its node, or with all that are there."""
+    here, count = layout.node_of[pod], 1
+    walk.movers[0] = pod
+    # A group takes longer to price, so the larger it is, the more seldom it is tried.
+    if layout.population[here] > 1 and _below(bits >> 1, 2 * layout.population[here]) == 0:
+        for slot in range(layout.population[here]):
+            other = layout.residents[here, slot]
+            if other != pod and (bits & 1 or graph.pairs[pod, other, MAX_RTT] < math.inf):
+                walk.movers[count] = other
+                count += 1
+    return count
+
+
+@inlined
+def _choose_returners(
+    capacity: Capacity, layout: Layout, walk: Walk, leavers: int, there: int, bits: int
+) -> int:
+    """As many as must make way for the leavers, and at times one or all. Counts all movers."""
+    population, count = layout.population[there], leavers
+    if not population:
+        return count
+    slot, everyone = _below(bits >> 2, population), leavers + population
+    least = leavers if bits & 3 else leavers + 1 if leavers == 1 else everyone
+    for resource in range(layout.room.shape[1]):
+        left = layout.room[there, resource]
+        for at in range(count):
+            request = capacity.requests[walk.movers[at], resource]
+            left += -request if at < leavers else request
+        while count < everyone and (left < 0 or count < least):
+            walk.movers[count] = layout.residents[there, slot]
+            left += capacity.requests[walk.movers[count], resource]
+            slot = slot + 1 if slot + 1 < population else 0
+            count += 1
+    return count
+
+
+@inlined
+def _edge_change(
+    graph: Graph, layout: Layout, walk: Walk, leavers: int, movers: int, here: int, there: int
+) -> float:
+    cost, breaches = 0.0, 0
+    for at in range(movers):
+        pod = walk.movers[at]
+        source, target = (here, there) if at < leavers else (there, here)
+        cost += layout.costs[pod, target] - layout.costs[pod, source]
+        if graph.has_limits:
+            breaches += layout.breaches[pod, target] - layout.breaches[pod, source]
+        # The tables assume that peers stay put, but an edge between two movers keeps its length.
+        for earlier in range(at):
+            peer = walk.movers[earlier]
+            twice = -2 if (earlier < leavers) == (at < leavers) else 2
+            latency = graph.pairs[pod, peer, LATENCY_WEIGHT] * graph.latency[here, there]
+            transfer = graph.pairs[pod, peer, BANDWIDTH_WEIGHT] * graph.transfer[here, there]
+            cost += twice * (latency + transfer)
+            if graph.has_limits:
+                breaches += twice * _breaks(graph, pod, peer, here, there)
+    change: float = cost + walk.fault_price[0] * FAULT * breaches
+    return change
+
+
+@inlined
+def _most_relief(
+    rules: Rules, layout: Layout, walk: Walk, movers: int, here: int, there: int, lost_price: float
+) -> float:
+    """The most that a trade could save on nodes and rules."""
+    relief: float = layout.load_cost[here] + layout.load_cost[there]
+    if layout.tally[FAULTS] or layout.tally[LOST]:
+        relief += walk.fault_price[0] * (layout.overflow[here] + layout.overflow[there])
+        for at in range(movers):
+            pod = walk.movers[at]
+            for role in range(rules.first_role[pod], rules.first_role[pod + 1]):
+                rule = rules.roles[role, 0]
+                if rules.headers[rule, 0] == REDUNDANCY:
+                    relief += lost_price * (layout.levels[rule, 0] < 2)
+                else:
+                    relief += walk.fault_price[0] * FAULT * layout.levels[rule, 0]
+    return relief
+
+
+@inlined
+def _keep_if_best(layout: Layout, walk: Walk) -> None:
+    for part in range(len(layout.tally)):
+        if layout.tally[part] > walk.best_tally[part]:
+            return
+        if layout.tally[part] < walk.best_tally[part]:
+            break
+    for part in range(len(layout.tally)):
+        walk.best_tally[part] = layout.tally[part]
+    for pod in range(len(layout.node_of)):
+        walk.best[pod] = layout.node_of[pod]
+
+
+@inlined
+def _trade(
+    graph: Graph,
+    capacity: Capacity,
+    rules: Rules,
+    layout: Layout,
+    walk: Walk,
+    movers: int,
+    both_nodes: int,
+    allowance: float,
+    lost_price: float,
+) -> int:
+    """Make the trade if nodes and rules get dearer by less than `allowance`. Gives the work done.
+
+    `both_nodes` is the sum of the two nodes, so that either gives the other.
+    """
+    faults, lost, cost = layout.tally[FAULTS], layout.tally[LOST], layout.tally[COST]
+    work = 0
+    for sign in range(1, -2, -2):
+        for at in range(movers):
+            pod = walk.movers[at]
+            work += 1 + rules.first_role[pod + 1] - rules.first_role[pod]
+            _claim(capacity, rules, layout, pod, both_nodes - layout.node_of[pod], sign)
+            _claim(capacity, rules, layout, pod, layout.node_of[pod], -sign)
+        if sign < 0:
+            layout.tally[COST] = cost
+            return work
+        if _energy(layout, walk.fault_price[0], lost_price, faults, lost, cost) < allowance:
+            break
+    for at in range(movers):
+        pod = walk.movers[at]
+        _settle(graph, layout, pod, both_nodes - layout.node_of[pod])
+        degree = graph.first_peer[pod + 1] - graph.first_peer[pod]
+        work += 2 + degree * (len(layout.population) + 32) // 100
+    _keep_if_best(layout, walk)
+    return work
+
+
+@entry_point
+def anneal(
+    graph: Graph,
+    capacity: Capacity,
+    rules: Rules,
+    layout: Layout,
+    walk: Walk,
+    temperature: float,
+    budget: int,
+    max_fault_price: float,
+    lost_price: float,
+) -> None:
+    """Propose trades at one temperature for `budget` units of work, each about one proposal."""
+    pods, work = len(layout.node_of), 0
+    pace = 1 / (64 + 8 * pods)
+    while work < budget:
+        work += 1
+        price = walk.fault_price[0] * (1 + 2 * pace if layout.tally[FAULTS] else 1 - pace)
+        walk.fault_price[0] = min(max(price, temperature / FAULT), max_fault_price)
+
+        bits = _roll(walk)
+        pod = _below(bits, pods)
+        here, there = layout.node_of[pod], _destination(graph, layout, pod, bits >> 16)
+        if here == there:
+            continue
+        leavers = _choose_leavers(graph, layout, walk, pod, bits >> 40)
+        bits = _roll(walk)
+        movers = _choose_returners(capacity, layout, walk, leavers, there, bits)
+        work += movers * movers >> 3
+
+        change = _edge_change(graph, layout, walk, leavers, movers, here, there)
+        at_best = change - _most_relief(rules, layout, walk, movers, here, there, lost_price)
+        # Most proposals end here, before the logarithm: their chance is below one in a million.
+        if at_best < 14 * temperature:
+            tolerated = -temperature * math.log(((bits >> 23) + 1) / (1 << 40))
+            if at_best < tolerated:
+                allowance = tolerated - change
+                work += _trade(
+                    graph,
+                    capacity,
+                    rules,
+                    layout,
+                    walk,
+                    movers,
+                    here + there,
+                    allowance,
+                    lost_price,
+                )

@@ -1,0 +1,187 @@
+"""A problem narrowed to some of its nodes, in the form that the kernel takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from netcost.network.pairs import Floats, Indices
+from netcost_scheduler.solver import kernel
+from netcost_scheduler.solver.links import breaches, edge_columns, links_among
+from netcost_scheduler.solver.problem import (
+    NO_DOMAIN,
+    Affinity,
+    AntiAffinity,
+    Problem,
+    Redundancy,
+    Rule,
+    Spread,
+)
+
+_KINDS = {
+    Affinity: kernel.AFFINITY,
+    AntiAffinity: kernel.ANTI_AFFINITY,
+    Spread: kernel.SPREAD,
+    Redundancy: kernel.REDUNDANCY,
+}
+
+
+class Rank(NamedTuple):
+    """Lower is better."""
+
+    faults: float
+    lost: float
+    cost: float
+
+
+class Region:
+    """Within a region, a node's number is its position in `nodes`."""
+
+    def __init__(self, problem: Problem, node_costs: Floats, nodes: Indices) -> None:
+        """`node_costs` is never negative, and infinite where a pod may not go."""
+        self.nodes = nodes
+        self.node_costs = np.ascontiguousarray(node_costs[:, nodes])
+        graph, capacity = _graph(problem, nodes), _capacity(problem, nodes)
+        rules, self._counts, self._levels = _rules(problem, nodes)
+        self.graph = graph
+        self.terms = graph, capacity, rules
+        self._room = np.maximum(problem.room[nodes], 0).astype(np.int64, order="C")
+        headrooms = [np.maximum(load.headroom[nodes], 0) for load in problem.loads]
+        self._headroom = _columns(headrooms, len(nodes))
+        wishes = rules.headers[:, 0] == kernel.REDUNDANCY
+        self._lost_when_empty = (self._levels[wishes, 0] < 2).sum()
+
+        usable = np.isfinite(self.node_costs)
+        costs = np.where(usable, self.node_costs, 0)
+        latency, bandwidth = graph.pairs[:, :, :2].sum(axis=(0, 1)) / 2
+        links = latency * graph.latency + bandwidth * graph.transfer
+        self.random_cost = float(links.mean() + (costs.sum(axis=1) / usable.sum(axis=1)).sum())
+        """The mean cost of putting each pod anywhere."""
+        dearest = latency * graph.latency.max() + bandwidth * graph.transfer.max()
+        dearest += costs.max(axis=1).sum() + (capacity.demands @ capacity.load_prices.max(0)).sum()
+        # Prices at which no saving pays for lost redundancy, and no redundancy for a fault.
+        self.lost_price = float(2 * dearest) or 1.0
+        self.fault_price = self.lost_price * float(wishes.sum() + 1)
+
+        self.build_work = (self.node_costs.size + len(rules.roles) * len(nodes)) // 2 + 2000
+        self.build_work += len(graph.peers) * len(nodes) // 100
+
+    def build(
+        self, order: Indices, given: Indices, leanings: Floats
+    ) -> tuple[kernel.Layout, Floats]:
+        """A layout by `kernel.build`, and the energies of its choices."""
+        layout, energies = self._empty_layout(), np.empty(self.node_costs.shape)
+        prices = self.fault_price, self.lost_price
+        kernel.build(*self.terms, layout, order, given, leanings, energies, *prices)
+        return layout, energies
+
+    def lay_out(self, places: Indices) -> kernel.Layout:
+        """A pod that may not go to its place goes to the best that it may."""
+        pods = np.arange(len(places))
+        given = np.where(np.isfinite(self.node_costs[pods, places]), places, kernel.NOWHERE)
+        return self.build(pods, given, np.zeros(self.node_costs.shape))[0]
+
+    def _empty_layout(self) -> kernel.Layout:
+        pods, nodes = self.node_costs.shape
+        return kernel.Layout(
+            node_of=np.full(pods, kernel.NOWHERE),
+            residents=np.empty((nodes, pods), dtype=np.int32),
+            population=np.zeros(nodes, dtype=np.int64),
+            costs=self.node_costs.copy(),
+            breaches=np.zeros((pods, nodes), dtype=np.int32),
+            room=self._room.copy(),
+            headroom=self._headroom.copy(),
+            overflow=np.zeros(nodes),
+            load_cost=np.zeros(nodes),
+            counts=self._counts.copy(),
+            levels=self._levels.copy(),
+            tally=np.array([0.0, self._lost_when_empty, 0.0]),
+        )
+
+
+def _graph(problem: Problem, nodes: Indices) -> kernel.Graph:
+    edges, links = edge_columns(problem), links_among(problem, nodes)
+    pairs = np.zeros((problem.pod_count, problem.pod_count, 4))
+    pairs[:, :, kernel.MAX_RTT] = np.inf
+    for ends in (edges.pods, edges.peers), (edges.peers, edges.pods):
+        np.add.at(pairs[:, :, kernel.LATENCY_WEIGHT], ends, edges.latency_weights)
+        np.add.at(pairs[:, :, kernel.BANDWIDTH_WEIGHT], ends, edges.bandwidth_weights)
+        np.minimum.at(pairs[:, :, kernel.MAX_RTT], ends, edges.max_rtts)
+        np.maximum.at(pairs[:, :, kernel.MIN_RATE], ends, edges.min_rates)
+    pairs[np.diag_indices(problem.pod_count)] = 0, 0, np.inf, 0
+    pods, peers = np.nonzero(np.isfinite(pairs[:, :, kernel.MAX_RTT]))
+
+    distances = edges.latency_weights.sum() * links.latency_seconds
+    distances += edges.bandwidth_weights.sum() * links.transfer_seconds
+    distances[np.isinf(links.rtt_seconds)] = np.inf
+    np.fill_diagonal(distances, -1)
+    nearest = distances.argsort(axis=1, kind="stable")[:, np.arange(kernel.NEAREST) % len(nodes)]
+    strictest = edges.max_rtts.min(initial=np.inf), edges.min_rates.max(initial=0)
+    return kernel.Graph(
+        np.searchsorted(pods, np.arange(problem.pod_count + 1)),
+        peers.copy(),
+        pairs,
+        *links,
+        nearest=np.ascontiguousarray(nearest),
+        has_limits=bool(breaches(links, *strictest).any()),
+    )
+
+
+def _capacity(problem: Problem, nodes: Indices) -> kernel.Capacity:
+    requests = problem.requests.astype(np.int64, order="C")
+    typical = requests.sum(axis=0) / np.maximum((requests > 0).sum(axis=0), 1)
+    prices = [np.broadcast_to(load.price, problem.node_count)[nodes] for load in problem.loads]
+    return kernel.Capacity(
+        requests=requests,
+        fault_per_unit=kernel.FAULT / np.maximum(typical, 1),
+        demands=_columns([load.demands for load in problem.loads], problem.pod_count),
+        load_prices=_columns(prices, len(nodes)),
+    )
+
+
+def _columns(columns: list[Floats], length: int) -> Floats:
+    return np.array(columns, dtype=np.float64).reshape(-1, length).T.copy()
+
+
+def _rules(problem: Problem, nodes: Indices) -> tuple[kernel.Rules, np.ndarray, Indices]:
+    """The rules, and their counts and levels while no pod is placed."""
+    local = [_local_domains(rule, nodes) for rule in problem.rules]
+    width = max((len(running) for _, running in local), default=0)
+    counts = np.zeros((len(local), width, 4), dtype=np.int32)
+    headers, levels = np.zeros((2, len(local), 3), dtype=np.int64)
+    roles = []
+    for at, (rule, (_, running)) in enumerate(zip(problem.rules, local, strict=True)):
+        counts[at, : len(running), kernel.RUNNING] = running
+        headers[at, :2] = _KINDS[type(rule)], len(running)
+        if isinstance(rule, Redundancy):
+            levels[at, 0] = running.sum()
+        elif isinstance(rule, Spread) and len(running):
+            headers[at, 2] = rule.max_skew
+            levels[at, 1:] = running.min(), (running == running.min()).sum()
+        pods = {*rule.pods}
+        peers = {*rule.peers} if isinstance(rule, Affinity | AntiAffinity) else set()
+        roles += [(pod, at, pod in pods, pod in peers) for pod in pods | peers]
+    table = np.array(sorted(roles), dtype=np.int64).reshape(-1, 4)
+    rules = kernel.Rules(
+        first_role=np.searchsorted(table[:, 0], np.arange(problem.pod_count + 1)),
+        roles=table[:, 1:].copy(),
+        headers=headers,
+        domains=np.array([domains for domains, _ in local], np.int64).reshape(-1, len(nodes)),
+    )
+    return rules, counts, levels
+
+
+def _local_domains(rule: Rule, nodes: Indices) -> tuple[Indices, Indices]:
+    """The nodes' domains, numbered afresh, and what runs in each.
+
+    Domains outside the region follow, as far as they bear on the rule.
+    """
+    domains = rule.domains[nodes]
+    inside = np.unique(domains[domains != NO_DOMAIN])
+    renumbered = np.where(domains == NO_DOMAIN, NO_DOMAIN, np.searchsorted(inside, domains))
+    if isinstance(rule, AntiAffinity):
+        return renumbered, np.zeros_like(inside)
+    if isinstance(rule, Spread):
+        counts = np.array(rule.running, dtype=np.int64)
+        return renumbered, np.append(counts[inside], np.sort(np.delete(counts, inside))[:1])
+    outside = {*rule.running} - {NO_DOMAIN, *inside.tolist()}
+    return renumbered, np.append(np.isin(inside, rule.running), np.ones(len(outside), np.int64))
