@@ -1,56 +1,28 @@
 """Kubernetes objects in a file: manifests, or what `kubectl get -o yaml` or `-o json` printed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
-
-from msgspec.structs import replace
+from typing import Any
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
 from netcost.formats.words import bare_word
 from netcost.formats.yaml import convert, parse_documents
-from netcost.model.objects import KubeObject, Node, OwnerReference, Part, Pod, Service
+from netcost.model.inventory import KINDS, Inventory
+from netcost.model.objects import KubeObject
 
-T = TypeVar("T", bound=KubeObject)
-
-_WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
-_SPELLINGS = {kind.lower(): kind for kind in ("List", "Node", "Pod", "Service", *_WORKLOAD_KINDS)}
+_SPELLINGS = {kind.lower(): kind for kind in ("List", *KINDS)}
 
 
-class _WorkloadSpec(Part):
-    template: Pod
-
-
-class _Workload(KubeObject, kw_only=True):
-    spec: _WorkloadSpec
-
-
-@dataclass
-class Manifests:
-    nodes: list[Node] = field(default_factory=list)
-    pods: list[Pod] = field(default_factory=list)
-    services: list[Service] = field(default_factory=list)
-    templates: list[Pod] = field(default_factory=list)
-    """The first pod of each workload, `<workload>-0`."""
-
-
-def read_manifests(path: Path, *, namespace: str = "default") -> Manifests:
+def read_manifests(*paths: Path, namespace: str = "default") -> Inventory:
     """Other kinds are skipped. An object that names no namespace is in `namespace`."""
-    origin = "standard input" if str(path) == "-" else str(path)
-    found = Manifests()
-    for kind, data in _objects(parse_documents(read_text(path), origin=origin), origin):
-        if kind == "Node":
-            found.nodes.append(_decode(data, Node, namespace, f"{origin}: {kind}"))
-        elif kind == "Pod":
-            found.pods.append(_decode(data, Pod, namespace, f"{origin}: {kind}"))
-        # Custom resources reuse these kinds' names: Knative's Service, Volcano's Job.
-        elif kind == "Service" and _group(data) == "":
-            found.services.append(_decode(data, Service, namespace, f"{origin}: {kind}"))
-        elif kind in _WORKLOAD_KINDS and _group(data) in ("", "apps", "batch"):
-            workload = _decode(data, _Workload, namespace, f"{origin}: {kind}")
-            found.templates.append(_pod_of(workload, kind))
+    found = Inventory()
+    for path in paths:
+        origin = "standard input" if str(path) == "-" else str(path)
+        for name, data in _objects(parse_documents(read_text(path), origin=origin), origin):
+            # Custom resources reuse these kinds' names: Knative's Service, Volcano's Job.
+            if (kind := KINDS.get(name)) and _group(data) in ("", kind.group):
+                found.add(_decode(data | {"kind": name}, kind.type, namespace, f"{origin}: {name}"))
     return found
 
 
@@ -80,21 +52,12 @@ def _group(data: dict[str, Any]) -> str:
     return str(data.get("apiVersion", "")).rpartition("/")[0]
 
 
-def _decode(data: dict[str, Any], kind: type[T], namespace: str, origin: str) -> T:
+def _decode(
+    data: dict[str, Any], kind: type[KubeObject], namespace: str, origin: str
+) -> KubeObject:
     metadata = convert(data.get("metadata", {}), dict[str, Any], origin=f"{origin}: `metadata`")
     name = metadata.get("name") or metadata.get("generateName")
     if not name:
         raise InputError(f"{origin} has no `metadata.name`")
     metadata |= {"name": name, "namespace": metadata.get("namespace") or namespace}
     return convert(data | {"metadata": metadata}, kind, origin=f"{origin} {name}")
-
-
-def _pod_of(workload: _Workload, kind: str) -> Pod:
-    template, name = workload.spec.template, workload.metadata.name
-    metadata = replace(
-        template.metadata,
-        name=f"{name}-0",
-        namespace=workload.metadata.namespace,
-        owner_references=(OwnerReference(kind=kind, name=name),),
-    )
-    return replace(template, metadata=metadata)

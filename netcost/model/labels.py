@@ -8,7 +8,14 @@ NODE_UPDATE = "netcost.io/update"
 
 APPLICATION = "app_ad"
 APPLICATION_SIZE = "nb_pods"
+START_ORDER = "id"
+TIME_LIMIT = "timelimit"
 UPDATE = "update"
+
+POD_GROUP = "scheduling.x-k8s.io/pod-group"
+APP_GROUP = "appgroup.diktyo.x-k8s.io"
+APP_GROUP_WORKLOAD = "appgroup.diktyo.x-k8s.io.workload"
 
 COMMUNICATION_WITH = "communication-with"
 PEERS = "netcost.io/peers"
+SPREAD = "netcost.io/spread"

@@ -1,11 +1,14 @@
 """The few fields of Kubernetes objects that netcost reads; decoding skips the rest."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from netcost.model.quantities import parse_amounts
+from netcost.model.selectors import LabelSelector
+
+WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 
 
 class Part(Struct, kw_only=True, rename="camel"):
@@ -60,7 +63,7 @@ class NodeStatus(Part):
     allocatable: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        _check_quantities(self.capacity, self.allocatable)
+        check_quantities(self.capacity, self.allocatable)
 
 
 class Node(KubeObject):
@@ -78,11 +81,19 @@ class Resources(Part):
     limits: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        _check_quantities(self.requests, self.limits)
+        check_quantities(self.requests, self.limits)
+
+
+class ContainerPort(Part):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
 
 
 class Container(Part):
     resources: Resources = field(default_factory=Resources)
+    ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
     """`Always` makes an init container a sidecar."""
 
@@ -115,8 +126,45 @@ class NodeAffinity(Part):
     )
 
 
+class PodAffinityTerm(Part):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    """None matches no pod."""
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Part):
+    required: tuple[PodAffinityTerm, ...] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(Part):
     node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class TopologySpreadConstraint(Part):
+    topology_key: str
+    max_skew: Annotated[int, Meta(ge=1, lt=2**31)]
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+
+class ClaimReference(Part):
+    claim_name: str
+
+
+class Volume(Part):
+    persistent_volume_claim: ClaimReference | None = None
 
 
 class PodSpec(Part):
@@ -129,9 +177,12 @@ class PodSpec(Part):
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    host_network: bool = False
+    volumes: tuple[Volume, ...] = ()
 
     def __post_init__(self) -> None:
-        _check_quantities(self.overhead)
+        check_quantities(self.overhead)
 
 
 class PodStatus(Part):
@@ -143,6 +194,28 @@ class Pod(KubeObject):
     spec: PodSpec = field(default_factory=PodSpec)
     status: PodStatus = field(default_factory=PodStatus)
 
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def live(self) -> bool:
+        """Neither finished nor terminating."""
+        return not self.finished and self.metadata.deletion_timestamp is None
+
+    @property
+    def of_job(self) -> bool:
+        return any(owner.kind == "Job" for owner in self.metadata.owner_references)
+
+    @property
+    def workload(self) -> str | None:
+        for owner in self.metadata.owner_references:
+            if owner.kind in WORKLOAD_KINDS:
+                # A Deployment names each ReplicaSet after itself and the template's hash.
+                suffix = self.metadata.labels.get("pod-template-hash")
+                return owner.name.removesuffix(f"-{suffix}") if suffix else owner.name
+        return None
+
 
 class ServiceSpec(Part):
     selector: dict[str, str] = {}
@@ -152,7 +225,16 @@ class Service(KubeObject):
     spec: ServiceSpec = field(default_factory=ServiceSpec)
 
 
-def _check_quantities(*groups: dict[str, str]) -> None:
+class Namespace(KubeObject):
+    pass
+
+
+def unix_seconds(moment: datetime) -> float:
+    """A time without a zone, as someone may type it, is in UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def check_quantities(*groups: dict[str, str]) -> None:
     """While decoding, so that the error can say where in the object the quantity stands."""
     for quantities in groups:
         parse_amounts(quantities)

@@ -9,6 +9,8 @@ import yaml
 from lab.daemons import free_port
 from netcost.formats.load_file import read_load
 from netcost.formats.manifests import read_manifests
+from netcost.model.objects import Node
+from netcost.model.workloads import Workload
 from netcost_cli.commands import scheduler
 from netcost_scheduler.plugins.profile import Profile
 from tests.scheduler.builders import node, pod
@@ -80,7 +82,7 @@ def test_a_workload_is_explained_by_its_template_among_the_files_other_objects(n
     for name in "shop", "shop-0":
         outcome = netcost("explain", name, "-f", manifest, *FILES)
         assert outcome.out.startswith("default/shop-0 would go to west-1.")
-    assert read_manifests(manifest).templates[0].metadata.labels == {"id": "010"}
+    assert read_manifests(manifest)[Workload][0].pod(0).metadata.labels == {"id": "010"}
 
 
 def test_explain_takes_every_key_of_the_schedulers_file(netcost, write):
@@ -150,7 +152,7 @@ def test_a_load_file_gives_both_the_mean_and_the_last_sample(write):
 
 def test_the_items_of_a_typed_list_need_no_kind(write):
     listed = {"kind": "NodeList", "items": [{"metadata": {"name": "a"}}]}
-    assert [n.metadata.name for n in read_manifests(write(json.dumps(listed))).nodes] == ["a"]
+    assert [n.metadata.name for n in read_manifests(write(json.dumps(listed)))[Node]] == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -1,47 +1,25 @@
 """`netcost explain`: why a pod would go to a node, or to none."""
 
-import asyncio
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 import msgspec
-from click.core import ParameterSource
-from msgspec.structs import replace
 
-from netcost.client import ExporterClient
 from netcost.errors import InputError
-from netcost.formats.load_file import read_load, with_load
-from netcost.formats.manifests import Manifests, read_manifests
-from netcost.formats.matrix_file import read_matrix
+from netcost.formats.manifests import read_manifests
 from netcost.model.objects import Node, Pod, Service
-from netcost.model.snapshot import Snapshot
-from netcost_cli import options, plugin_options
+from netcost.model.workloads import Workload
+from netcost_cli import inputs, options, plugin_options
 from netcost_cli.config import Command
 from netcost_cli.display.explanation import print_explanation
 from netcost_cli.display.terminal import open_console
-from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT
 from netcost_scheduler.explanation import Explanation, explain
 from netcost_scheduler.plugins.profile import PLUGINS, Profile
 
 NO_NODE_FITS = 1
 
-_NOT_CHOSEN_FOR_THIS_RUN = (ParameterSource.DEFAULT, ParameterSource.DEFAULT_MAP)
 
-_SCHEDULER_KEYS = (
-    "token",
-    "token-file",
-    "listen",
-    "metrics-listen",
-    "scheduler-name",
-    "lease",
-    "snapshot-interval",
-    "update-timeout",
-    "log-level",
-)
-
-
-@click.command("explain", cls=Command, ignored_keys=_SCHEDULER_KEYS)
+@click.command("explain", cls=Command, ignored_keys=inputs.SCHEDULER_KEYS)
 @click.argument("name", metavar="[POD]", required=False)
 @click.option(
     "-f",
@@ -50,13 +28,9 @@ _SCHEDULER_KEYS = (
     help="A manifest with the pod or its workload. If it has several, POD chooses one.",
 )
 @click.option("-n", "--namespace", default="default", help="Unless POD or the manifest names one.")
-@click.option(
-    "--cluster",
-    type=options.FILE,
-    help="What `kubectl get nodes,pods,services -A -o yaml` printed, instead of the live cluster.",
-)
-@click.option("--matrix", type=options.FILE, help="A snapshot or CSV, instead of the exporter.")
-@click.option("--load", type=options.FILE, help="A load-watcher document, for CPU and memory.")
+@inputs.cluster
+@inputs.matrix
+@inputs.load
 @options.exporter
 @options.kubeconfig
 @plugin_options.plugins
@@ -91,24 +65,22 @@ def command(
     if not name and not filename:
         raise InputError("name a POD, or give its manifest with -f")
     profile = plugin_options.complete(plugins)
-    manifests = read_manifests(filename, namespace=namespace) if filename else Manifests()
-    objects = read_manifests(cluster) if cluster else asyncio.run(_list_objects(kubeconfig))
-    if cluster and not objects.nodes:
-        raise InputError(f"{cluster} holds no Node; save `kubectl get nodes,pods -A -o yaml`")
+    manifests = read_manifests(*filter(None, [filename]), namespace=namespace)
+    templates = [workload.pod(0) for workload in manifests[Workload]]
+    objects = inputs.read_cluster(cluster, kubeconfig, (Node, Pod, Service))
     if filename:
-        pod = _choose([*manifests.pods, *manifests.templates], name, namespace, str(filename))
+        pod = _choose([*manifests[Pod], *templates], name, namespace, str(filename))
     else:
-        pod = _choose(objects.pods, name, namespace, str(cluster or "the cluster"))
-
-    # Someone who gives files expects no connection, unless they name an exporter too.
-    named = ctx.get_parameter_source("exporter") not in _NOT_CHOSEN_FOR_THIS_RUN
-    live = named or not (cluster or load)
+        pod = _choose(objects[Pod], name, namespace, str(cluster or "the cluster"))
+    snapshot = inputs.read_measurements(
+        ctx, cluster=cluster, matrix=matrix, load=load, exporter=exporter
+    )
     explanation = explain(
         pod,
-        nodes=objects.nodes,
-        pods=[*manifests.templates, *manifests.pods, *objects.pods],
-        services=[*objects.services, *manifests.services],
-        snapshot=_measurements(matrix, load, exporter if live else None),
+        nodes=objects[Node],
+        pods=[*templates, *manifests[Pod], *objects[Pod]],
+        services=[*objects[Service], *manifests[Service]],
+        snapshot=snapshot,
         profile=profile.only(score) if score else profile,
     )
     if output == "json":
@@ -132,32 +104,6 @@ def _choose(pods: list[Pod], name: str | None, namespace: str, origin: str) -> P
     if pod := by_key.get(key) or by_key.get(f"{key}-0"):
         return pod
     raise InputError(f"there is no pod {key} in {origin}")
-
-
-async def _list_objects(kubeconfig: Path | None) -> Manifests:
-    # The Kubernetes client takes long to import, and an answer from files does without it.
-    from netcost.kube.api import KubeApi
-    from netcost.kube.watch import list_objects
-    from netcost_scheduler.sources.objects import NODES, PODS, SERVICES, UNFINISHED
-
-    async with KubeApi(kubeconfig) as api:
-        nodes, _ = await list_objects(api, NODES, Node)
-        pods, _ = await list_objects(api, PODS, Pod, query=UNFINISHED)
-        services, _ = await list_objects(api, SERVICES, Service)
-    return Manifests(nodes=nodes, pods=pods, services=services)
-
-
-def _measurements(matrix: Path | None, load: Path | None, exporter: str | None) -> Snapshot:
-    if matrix:
-        snapshot = read_matrix(matrix)
-    else:
-        snapshot = asyncio.run(_fetch(exporter)) if exporter else EMPTY_SNAPSHOT
-    return with_load(snapshot, read_load(load)) if load else snapshot
-
-
-async def _fetch(url: str) -> Snapshot:
-    async with ExporterClient(url) as exporter:
-        return replace(await exporter.snapshot(), generated_at=datetime.now(UTC))
 
 
 def _document(explanation: Explanation) -> object:

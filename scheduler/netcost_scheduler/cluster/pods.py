@@ -2,18 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from netcost.model.objects import Pod, PodSpec
+from netcost.model.objects import Pod, PodSpec, unix_seconds
 from netcost.model.quantities import parse_amount
 from netcost_scheduler.applications.dialects import declared_by
 from netcost_scheduler.applications.model import Declaration
 from netcost_scheduler.cluster.resources import CPU, pod_limits, pod_requests
-
-_WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 
 
 class CpuHints(NamedTuple):
@@ -47,7 +44,7 @@ class PodInfo:
             pod=pod,
             key=pod.key,
             node=pod.spec.node_name,
-            workload=_workload(pod),
+            workload=pod.workload,
             requests=requests,
             limits=pod_limits(pod.spec) | requests,
             cpu_hints=_cpu_hints(pod.spec),
@@ -69,16 +66,7 @@ def scheduled_at(pod: Pod) -> float | None:
     """When the API server says that the pod got its node, in Unix seconds."""
     times = (c.last_transition_time for c in pod.status.conditions if c.type == "PodScheduled")
     moment = next(times, None) or pod.metadata.creation_timestamp
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
-
-
-def _workload(pod: Pod) -> str | None:
-    for owner in pod.metadata.owner_references:
-        if owner.kind in _WORKLOAD_KINDS:
-            # A Deployment names each ReplicaSet after itself and the template's hash.
-            template_hash = pod.metadata.labels.get("pod-template-hash")
-            return owner.name.removesuffix(f"-{template_hash}") if template_hash else owner.name
-    return None
+    return unix_seconds(moment) if moment else None
 
 
 def _cpu_hints(spec: PodSpec) -> CpuHints:

@@ -1,0 +1,63 @@
+"""The Kubernetes objects that some files hold, or that a cluster does."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from netcost.model.groups import AppGroup, PodGroup
+from netcost.model.objects import WORKLOAD_KINDS, KubeObject, Namespace, Node, Pod, Service
+from netcost.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from netcost.model.workloads import Workload
+
+T = TypeVar("T", bound=KubeObject)
+
+
+class Kind(NamedTuple):
+    type: type[KubeObject]
+    api_version: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+KINDS = {
+    "Node": Kind(Node, "v1"),
+    "Pod": Kind(Pod, "v1"),
+    "Service": Kind(Service, "v1"),
+    "Namespace": Kind(Namespace, "v1"),
+    "PersistentVolumeClaim": Kind(PersistentVolumeClaim, "v1"),
+    "PersistentVolume": Kind(PersistentVolume, "v1"),
+    "StorageClass": Kind(StorageClass, "storage.k8s.io/v1"),
+    "PodGroup": Kind(PodGroup, "scheduling.x-k8s.io/v1alpha1"),
+    "AppGroup": Kind(AppGroup, "appgroup.diktyo.x-k8s.io/v1alpha1"),
+    **{name: Kind(Workload, "batch/v1" if name == "Job" else "apps/v1") for name in WORKLOAD_KINDS},
+}
+
+
+class Inventory:
+    """Objects by type, in the order of their arrival."""
+
+    def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
+        self._by_type: defaultdict[type[KubeObject], list[Any]] = defaultdict(list)
+        self._all: list[KubeObject] = []
+        for found in objects:
+            self.add(found)
+
+    def add(self, found: KubeObject) -> None:
+        self._by_type[type(found)].append(found)
+        self._all.append(found)
+
+    def __iter__(self) -> Iterator[KubeObject]:
+        return iter(self._all)
+
+    def __getitem__(self, kind: type[T]) -> list[T]:
+        return self._by_type[kind]
+
+    def by_key(self, kind: type[T]) -> dict[str, T]:
+        """Of two with one key, the later."""
+        return {found.key: found for found in self[kind]}
+
+    def by_name(self, kind: type[T]) -> dict[str, T]:
+        """For kinds that have no namespace."""
+        return {found.metadata.name: found for found in self[kind]}

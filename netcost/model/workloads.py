@@ -1,0 +1,78 @@
+"""Deployments, StatefulSets, Jobs and their like, and the pods that their controllers create."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from netcost.model.objects import ClaimReference, KubeObject, OwnerReference, Part, Pod, Volume
+from netcost.model.storage import PersistentVolumeClaim
+
+_Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Ordinals(Part):
+    start: _Count = 0
+
+
+class WorkloadSpec(Part):
+    template: Pod
+    replicas: _Count = 1
+    parallelism: _Count = 1
+    completions: _Count | None = None
+    ordinals: Ordinals = field(default_factory=Ordinals)
+    volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
+
+
+class Workload(KubeObject, kw_only=True):
+    kind: str
+    spec: WorkloadSpec
+
+    @property
+    def size(self) -> int:
+        """How many pods it runs at once."""
+        if self.kind != "Job":
+            return self.spec.replicas
+        completions = self.spec.completions
+        return min(
+            self.spec.parallelism, self.spec.parallelism if completions is None else completions
+        )
+
+    def pod(self, ordinal: int) -> Pod:
+        """The replica `<workload>-<ordinal>`."""
+        template, name = self.spec.template, f"{self.metadata.name}-{ordinal}"
+        metadata = replace(
+            template.metadata,
+            name=name,
+            namespace=self.metadata.namespace,
+            labels=template.metadata.labels | self._added_labels(name, ordinal),
+            owner_references=(OwnerReference(kind=self.kind, name=self.metadata.name),),
+        )
+        claimed = (Volume(ClaimReference(claim.metadata.name)) for claim in self.claims(name))
+        spec = replace(template.spec, volumes=(*template.spec.volumes, *claimed))
+        return Pod(metadata=metadata, spec=spec)
+
+    def claims(self, pod_name: str) -> list[PersistentVolumeClaim]:
+        """Those that a StatefulSet creates for one of its pods."""
+        return [
+            replace(
+                claim,
+                metadata=replace(
+                    claim.metadata,
+                    name=f"{claim.metadata.name}-{pod_name}",
+                    namespace=self.metadata.namespace,
+                ),
+            )
+            for claim in self.spec.volume_claim_templates
+        ]
+
+    def _added_labels(self, pod_name: str, ordinal: int) -> dict[str, str]:
+        """The controller's own, which selectors may use."""
+        if self.kind == "Job":
+            return dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), self.metadata.name)
+        if self.kind == "StatefulSet":
+            return {
+                "statefulset.kubernetes.io/pod-name": pod_name,
+                "apps.kubernetes.io/pod-index": str(ordinal),
+            }
+        return {}

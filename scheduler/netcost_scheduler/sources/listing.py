@@ -1,0 +1,29 @@
+"""The cluster's objects, read once."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from netcost.errors import RefusedError
+from netcost.kube.api import KubeApi
+from netcost.kube.watch import list_objects
+from netcost.model.inventory import KINDS, Inventory
+from netcost.model.objects import KubeObject, Pod
+from netcost_scheduler.sources.objects import UNFINISHED
+
+
+async def list_inventory(kubeconfig: Path | None, kinds: Iterable[type[KubeObject]]) -> Inventory:
+    async with KubeApi(kubeconfig) as api:
+        return Inventory([found for kind in kinds for found in await _list(api, kind)])
+
+
+async def _list(api: KubeApi, kind: type[KubeObject]) -> list[KubeObject]:
+    known, plural = KINDS[kind.__name__], kind.__name__.lower()
+    plural += "es" if plural.endswith("s") else "s"
+    path = f"/{'apis' if known.group else 'api'}/{known.api_version}/{plural}"
+    try:
+        objects, _ = await list_objects(api, path, kind, query=UNFINISHED if kind is Pod else None)
+    except RefusedError as error:
+        if error.status == 404 and known.group:  # Its CRD is not installed.
+            return []
+        raise
+    return objects
