@@ -8,7 +8,11 @@ class Reason(StrEnum):
     """An event's `reason`. People alert on these, so they never change."""
 
     INVALID_ANNOTATION = "InvalidAnnotation"
+    INVALID_LABEL = "InvalidLabel"
+    INVALID_GROUP = "InvalidGroup"
     UNKNOWN_PEER = "UnknownPeer"
+    UNKNOWN_VOLUME = "UnknownVolume"
+    NOT_REDUNDANT = "NotRedundant"
     NETWORK_UNMEASURED = "NetworkUnmeasured"
     LOAD_UNMEASURED = "LoadUnmeasured"
     EXPORTER_UNREACHABLE = "ExporterUnreachable"

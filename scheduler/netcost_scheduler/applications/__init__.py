@@ -1,1 +1,1 @@
-"""What pods declare about their peers: one parser a dialect, one model."""
+"""What pods declare about their peers and their application: one parser a dialect, one model."""

@@ -1,7 +1,10 @@
-"""A pod's peers, whichever dialect declared them."""
+"""Applications and their pods' peers, whichever dialect declared them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
 
+from netcost.model.objects import Pod
 from netcost.model.selectors import LabelSelector
 from netcost_scheduler.notices import Notice
 
@@ -33,3 +36,56 @@ class Declaration:
     peers: tuple[Peer, ...] = ()
     notices: tuple[Notice, ...] = ()
     """What was wrong, and what was done about it."""
+
+
+class Spread(StrEnum):
+    """What a workload's replicas use at least two of, where they can."""
+
+    ZONE = "zone"
+    """Zones, and nodes too."""
+    NODE = "node"
+    NONE = "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What one dialect says of an application. What concerns one pod stands under its key."""
+
+    size: int | None = None
+    min_resources: Mapping[str, int] = field(default_factory=dict)
+    time_limit: float | None = None
+    timeout: float | None = None
+    obstacle: str | None = None
+    start_ranks: Mapping[str, float] = field(default_factory=dict)
+    peers: Mapping[str, tuple[Peer, ...]] = field(default_factory=dict)
+    notices: Sequence[tuple[str, Notice]] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    pod: Pod
+    declaration: Declaration
+    """Its peers in every dialect, and all that was wrong with what it declares."""
+    spread: Spread
+    start_rank: float
+    """Lower ranks start first, and equal ones together."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Application:
+    """Pods that are placed together, or not at all."""
+
+    namespace: str
+    name: str
+    members: tuple[Member, ...]
+    """Oldest first, whether they have a node or not."""
+    size: int
+    """How many must have a node for any to get one."""
+    min_resources: Mapping[str, int]
+    """What the cluster must have free in all, whatever the members request."""
+    time_limit: float | None
+    """The seconds that it asks the search to keep to."""
+    timeout: float | None
+    """The seconds that its members are willing to wait for each other."""
+    obstacle: str | None
+    """Why it cannot start, whatever room there is."""

@@ -1,4 +1,4 @@
-"""netcost's own dialect: the list in `netcost.io/peers`."""
+"""netcost's own dialect: the list in `netcost.io/peers`, and `netcost.io/spread`."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -8,11 +8,12 @@ from msgspec import Meta, Struct
 
 from netcost.errors import InputError
 from netcost.formats.yaml import convert, parse_document
-from netcost.model.labels import PEERS
+from netcost.model.labels import PEERS, SPREAD
 from netcost.model.measurements import Name
+from netcost.model.objects import Pod
 from netcost.model.selectors import LabelSelector, parse_selector
 from netcost.model.units import parse_duration, parse_rate
-from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer
+from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer, Spread
 from netcost_scheduler.notices import Notice, Reason
 
 _Weight = Annotated[float, Meta(ge=0, le=1e18)]
@@ -50,6 +51,17 @@ def parse(annotations: Mapping[str, str]) -> Declaration:
             problems.append(f"{error}; the entry was ignored")
     notices = (Notice(Reason.INVALID_ANNOTATION, problem) for problem in problems)
     return Declaration(tuple(peers), tuple(notices))
+
+
+def spread(pod: Pod) -> tuple[Spread, list[Notice]]:
+    """A Job is no service, so its pods are spread only if they ask for it."""
+    default = Spread.NONE if pod.of_job else Spread.ZONE
+    text = pod.metadata.annotations.get(SPREAD, default)
+    try:
+        return Spread(text.strip().lower()), []
+    except ValueError:
+        message = f"`{SPREAD}`: {text[:40]!r} is not zone, node or none; used {default}"
+        return default, [Notice(Reason.INVALID_ANNOTATION, message)]
 
 
 def _entries(text: str) -> list[object]:

@@ -1,11 +1,12 @@
-"""setpodnet-scheduler's dialect: `communication-with`, `latency-<peer>` and `bandwidth-<peer>`."""
+"""setpodnet-scheduler's dialect: peers in annotations, and the application in labels."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from netcost.model.labels import COMMUNICATION_WITH
-from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer
+from netcost.model.labels import APPLICATION_SIZE, COMMUNICATION_WITH, START_ORDER, TIME_LIMIT
+from netcost.model.objects import Pod
+from netcost_scheduler.applications.model import MAX_PEERS, Declaration, Peer, Terms
 from netcost_scheduler.notices import Notice, Reason
 
 WEIGHT_PREFIXES = ("latency-", "bandwidth-")
@@ -44,6 +45,39 @@ def parse(annotations: Mapping[str, str]) -> Declaration:
     )
     notices = (Notice(Reason.INVALID_ANNOTATION, problem) for problem in problems)
     return Declaration(peers, tuple(notices))
+
+
+def terms(pods: Sequence[Pod], *, named: bool) -> Terms:
+    """`named`: by `app_ad`. On other pods, labels as common as `id` may mean something else."""
+    notices: list[tuple[str, Notice]] = []
+
+    def tell(key: str, message: str) -> None:
+        if named:
+            notices.append((key, Notice(Reason.INVALID_LABEL, message)))
+
+    def numbers(label: str, accepts: Callable[[float], bool], complaint: str) -> dict[str, float]:
+        given = {pod.key: pod.metadata.labels.get(label) for pod in pods}
+        found = {}
+        for key, text in given.items():
+            if text is not None and math.isfinite(number := _number(text)) and accepts(number):
+                found[key] = number
+            elif text is not None:
+                tell(key, f"`{label}`: {text[:40]!r} is not {complaint}")
+        return found
+
+    ranks = numbers(START_ORDER, lambda _: True, "a number; the pod starts last")
+    limits = numbers(TIME_LIMIT, lambda seconds: seconds > 0, "a number of seconds; ignored")
+    sizes = numbers(
+        APPLICATION_SIZE, lambda n: n >= 1 and n.is_integer(), "a whole number from 1 up; ignored"
+    )
+    # The largest, since a smaller one would let a part of the application start.
+    size = int(max(sizes.values())) if sizes else None
+    for key in (key for key, given in sizes.items() if given != size):
+        tell(key, f"`{APPLICATION_SIZE}`: the members disagree; used the largest, {size}")
+    for pod in pods if size is None else ():
+        tell(pod.key, f"`{APPLICATION_SIZE}`: no member gives a size; used the pods that exist")
+    time_limit = min(limits.values(), default=None)
+    return Terms(size=size, time_limit=time_limit, start_ranks=ranks, notices=notices)
 
 
 def _number(text: str) -> float:

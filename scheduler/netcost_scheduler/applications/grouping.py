@@ -1,0 +1,128 @@
+"""From pods to the applications that they form."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from netcost.model.groups import AppGroup, PodGroup
+from netcost.model.labels import APP_GROUP, APPLICATION, POD_GROUP
+from netcost.model.objects import Pod, unix_seconds
+from netcost_scheduler.applications import app_group, native, pod_group, setpodnet
+from netcost_scheduler.applications.dialects import declared_by
+from netcost_scheduler.applications.model import Application, Declaration, Member, Terms
+from netcost_scheduler.notices import Notice, Reason
+
+_MEMBERSHIP_LABELS = (APPLICATION, POD_GROUP, APP_GROUP)
+"""Of those that a pod has, the first names its application."""
+_APP_GROUP_NAMESPACE = "default"
+"""Where upstream looks for an AppGroup, whatever the pod's namespace."""
+
+
+class Identity(NamedTuple):
+    namespace: str
+    source: str
+    """The label that gives the name; else `workload` or `pod`."""
+    name: str
+
+
+def identify(pod: Pod) -> Identity:
+    """A pod that joins no application forms one with the other replicas of its workload."""
+    metadata = pod.metadata
+    for label in _MEMBERSHIP_LABELS:
+        if name := metadata.labels.get(label):
+            return Identity(metadata.namespace, label, name)
+    if pod.workload:
+        return Identity(metadata.namespace, "workload", pod.workload)
+    return Identity(metadata.namespace, "pod", metadata.name)
+
+
+def applications_of(
+    identities: Iterable[Identity],
+    pods: Iterable[Pod],
+    *,
+    pod_groups: Mapping[str, PodGroup],
+    app_groups: Mapping[str, AppGroup],
+) -> list[Application]:
+    """These applications, each with its live members among `pods`. Groups are given by key."""
+    members: dict[Identity, list[Pod]] = {identity: [] for identity in identities}
+    for pod in pods:
+        if pod.live and (identity := identify(pod)) in members:
+            members[identity].append(pod)
+    return [
+        _application(identity, sorted(found, key=_created_at), pod_groups, app_groups)
+        for identity, found in members.items()
+        if found
+    ]
+
+
+def _application(
+    identity: Identity,
+    pods: Sequence[Pod],
+    pod_groups: Mapping[str, PodGroup],
+    app_groups: Mapping[str, AppGroup],
+) -> Application:
+    """The dialect that names it gives its size. Peers and limits of all dialects count."""
+    namespace, source, name = identity
+    labels = setpodnet.terms(pods, named=source == APPLICATION)
+    dialects = {(APPLICATION, name): labels}
+    if source == POD_GROUP:
+        dialects[source, name] = pod_group.terms(pod_groups.get(f"{namespace}/{name}"), name, pods)
+    for title, labelled in _by_label(pods, APP_GROUP).items():
+        keys = f"{namespace}/{title}", f"{_APP_GROUP_NAMESPACE}/{title}"
+        group = next(filter(None, map(app_groups.get, keys)), None)
+        dialects[APP_GROUP, title] = app_group.terms(group, title, labelled)
+    own = dialects.get((source, name), Terms())
+    return Application(
+        namespace=namespace,
+        name=name,
+        members=_members(pods, list(dialects.values())),
+        size=own.size or len(pods),
+        min_resources=own.min_resources,
+        time_limit=labels.time_limit,
+        timeout=own.timeout,
+        obstacle=own.obstacle,
+    )
+
+
+def _members(pods: Sequence[Pod], dialects: Sequence[Terms]) -> tuple[Member, ...]:
+    # Two dialects' ranks cannot be compared, so the first that has any orders all pods.
+    ranks = next((terms.start_ranks for terms in dialects if terms.start_ranks), {})
+    notices: dict[str, list[Notice]] = {pod.key: _overruled(pod) for pod in pods}
+    for key, notice in (entry for terms in dialects for entry in terms.notices):
+        notices[key].append(notice)
+
+    def member(pod: Pod) -> Member:
+        annotated = declared_by(pod.metadata.annotations)
+        spread, problems = native.spread(pod)
+        peers = (peer for terms in dialects for peer in terms.peers.get(pod.key, ()))
+        return Member(
+            pod=pod,
+            declaration=Declaration(
+                (*annotated.peers, *peers), (*annotated.notices, *problems, *notices[pod.key])
+            ),
+            spread=spread,
+            start_rank=ranks.get(pod.key, math.inf),
+        )
+
+    return tuple(map(member, pods))
+
+
+def _overruled(pod: Pod) -> list[Notice]:
+    if not (pod.metadata.labels.get(APPLICATION) and pod.metadata.labels.get(POD_GROUP)):
+        return []
+    message = f"`{POD_GROUP}`: `{APPLICATION}` already names the pod's application; ignored"
+    return [Notice(Reason.INVALID_LABEL, message)]
+
+
+def _by_label(pods: Iterable[Pod], label: str) -> dict[str, list[Pod]]:
+    groups: dict[str, list[Pod]] = {}
+    for pod in pods:
+        if value := pod.metadata.labels.get(label):
+            groups.setdefault(value, []).append(pod)
+    return groups
+
+
+def _created_at(pod: Pod) -> float:
+    """A pod that does not exist yet is the youngest."""
+    moment = pod.metadata.creation_timestamp
+    return unix_seconds(moment) if moment else math.inf
