@@ -204,6 +204,11 @@ class Pod(KubeObject):
         return not self.finished and self.metadata.deletion_timestamp is None
 
     @property
+    def claim_keys(self) -> list[str]:
+        claims = filter(None, (volume.persistent_volume_claim for volume in self.spec.volumes))
+        return sorted({f"{self.metadata.namespace}/{claim.claim_name}" for claim in claims})
+
+    @property
     def of_job(self) -> bool:
         return any(owner.kind == "Job" for owner in self.metadata.owner_references)
 

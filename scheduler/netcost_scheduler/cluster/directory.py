@@ -42,6 +42,10 @@ class Directory:
         self._services: dict[str, Service] = {}
         self._services_by_label: _Index[Service] = _Index()
 
+    @property
+    def services(self) -> Collection[Service]:
+        return self._services.values()
+
     def add_pod(self, pod: PodInfo) -> None:
         for group in _groups_of(pod):
             self._pods.add(group, pod.key, pod)

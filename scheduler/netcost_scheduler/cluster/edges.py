@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from netcost_scheduler.applications.model import Peer
 from netcost_scheduler.cluster.pods import PodInfo
@@ -52,20 +53,33 @@ class Incoming:
         return sorted(weights, key=lambda node: -weights[node])
 
 
-def _shares_of_named(pod: PodInfo, peer: Peer, cluster: Cluster) -> dict[str, float] | None:
+class Ends(NamedTuple):
+    """What one of a pod's peers means in a cluster."""
+
+    pods: list[PodInfo]
+    """Placed or not."""
+    nodes: list[str]
+    """Those that the peer selects as such."""
+    pairs: int
+    """How many pairs share the edge, over all of the pod's replicas."""
+
+
+def far_ends(pod: PodInfo, peer: Peer, cluster: Cluster) -> Ends | None:
     """None if the peer means nothing in this cluster."""
+    replicas = cluster.directory.replicas(pod)
     if selector := peer.node_selector:
-        nodes = cluster.nodes.items()
-        ends = [name for name, node in nodes if selector.matches(node.metadata.labels)]
-        exists = bool(ends)
-    else:
-        found = cluster.directory.find(peer, pod.namespace)
-        ends = [other.node for other in found if other.key != pod.key]
-        exists = bool(found)
-    if not exists:
+        nodes = [name for name, n in cluster.nodes.items() if selector.matches(n.metadata.labels)]
+        return Ends([], nodes, replicas * len(nodes)) if nodes else None
+    found = cluster.directory.find(peer, pod.namespace)
+    others = [other for other in found if other.key != pod.key]
+    return Ends(others, [], replicas * len(others)) if found else None
+
+
+def _shares_of_named(pod: PodInfo, peer: Peer, cluster: Cluster) -> dict[str, float] | None:
+    if (ends := far_ends(pod, peer, cluster)) is None:
         return None
-    pairs = cluster.directory.replicas(pod) * len(ends)
-    return {node: count / pairs for node, count in Counter(filter(None, ends)).items()}
+    counts = Counter(ends.nodes or [other.node for other in ends.pods if other.node])
+    return {node: count / ends.pairs for node, count in counts.items()}
 
 
 def _edges_of_callers(pod: PodInfo, cluster: Cluster) -> Iterator[Edge]:

@@ -51,6 +51,14 @@ def allocatable(node: Node) -> dict[str, int]:
     return parse_amounts(node.status.allocatable or node.status.capacity)
 
 
+def expected_use(pod: PodInfo) -> dict[str, int]:
+    """Of CPU and memory, until a sample shows the real one."""
+    return {
+        CPU: pod.requests[CPU] or _ASSUMED_MILLICORES,
+        MEMORY: pod.requests[MEMORY] or _ASSUMED_BYTES,
+    }
+
+
 class Ledger:
     """A node has a row while it exists or has pods: the two watches keep no common order."""
 
@@ -121,5 +129,6 @@ def _bound_share(pod: PodInfo) -> Floats:
 
 
 def _recent_share(pod: PodInfo) -> Floats:
-    cpu, memory = pod.requests[CPU] or _ASSUMED_MILLICORES, pod.requests[MEMORY] or _ASSUMED_BYTES
-    return np.array((cpu, memory, count_gpus(pod.requests), *pod.cpu_hints), dtype=np.float64)
+    use = expected_use(pod)
+    amounts = use[CPU], use[MEMORY], count_gpus(pod.requests), *pod.cpu_hints
+    return np.array(amounts, dtype=np.float64)

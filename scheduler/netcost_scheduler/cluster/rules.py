@@ -2,7 +2,14 @@
 
 from collections.abc import Mapping
 
-from netcost.model.objects import Node, NodeRequirement, NodeSelectorTerm, PodSpec, Taint
+from netcost.model.objects import (
+    Node,
+    NodeRequirement,
+    NodeSelector,
+    NodeSelectorTerm,
+    PodSpec,
+    Taint,
+)
 from netcost.model.selectors import Requirement
 from netcost.model.units import format_size
 from netcost_scheduler.cluster.ledger import allocatable
@@ -15,20 +22,35 @@ _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 def refusal(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
     """Why kube-scheduler would not offer the node, by cordon, taints, selectors or requests."""
-    spec = pod.pod.spec
+    return unsuitable(pod.pod.spec, node) or shortage(pod, node, cluster)
+
+
+def unsuitable(spec: PodSpec, node: Node) -> str | None:
+    """The reasons that hold whatever runs on the node."""
     if node.spec.unschedulable and not _tolerates(spec, _CORDON):
         return "cordoned"
+    return untolerated(spec, node) or unselected(spec, node)
+
+
+def untolerated(spec: PodSpec, node: Node) -> str | None:
     for taint in node.spec.taints:
         if taint.effect != "PreferNoSchedule" and not _tolerates(spec, taint):
             return f"has the taint {taint.key}:{taint.effect}, which the pod does not tolerate"
+    return None
+
+
+def unselected(spec: PodSpec, node: Node) -> str | None:
     for key, value in spec.node_selector.items():
         if node.metadata.labels.get(key) != value:
             return f"lacks the label {key}={value} of the pod's nodeSelector"
     affinity = spec.affinity.node_affinity if spec.affinity else None
-    required = affinity.required if affinity else None
-    if required and not any(_matches(term, node) for term in required.node_selector_terms):
+    if affinity and not selects(affinity.required, node):
         return "does not match the pod's required node affinity"
-    return _shortage(pod, node, cluster)
+    return None
+
+
+def selects(selector: NodeSelector | None, node: Node) -> bool:
+    return not selector or any(_matches(term, node) for term in selector.node_selector_terms)
 
 
 def _tolerates(spec: PodSpec, taint: Taint) -> bool:
@@ -57,7 +79,7 @@ def _meets(wanted: NodeRequirement, labels: Mapping[str, str]) -> bool:
     return value > bound if wanted.operator == "Gt" else value < bound
 
 
-def _shortage(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
+def shortage(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
     room, taken = allocatable(node), cluster.ledger.requests(node.metadata.name)
     # A real node always lists `pods`, but one in a typed file often does not.
     if "pods" in room and taken["pods"] >= room["pods"]:
@@ -65,12 +87,12 @@ def _shortage(pod: PodInfo, node: Node, cluster: Cluster) -> str | None:
     for resource, wanted in pod.requests.items():
         free = max(room.get(resource, 0) - taken[resource], 0)
         if wanted > free:
-            has, needs = _format(resource, free), _format(resource, wanted)
+            has, needs = format_amount(resource, free), format_amount(resource, wanted)
             return f"has {has} of {resource} unrequested, and the pod requests {needs}"
     return None
 
 
-def _format(resource: str, amount: int) -> str:
+def format_amount(resource: str, amount: int) -> str:
     if resource == CPU:
         return f"{amount}m"
     return format_size(amount) if resource in (MEMORY, "ephemeral-storage") else str(amount)

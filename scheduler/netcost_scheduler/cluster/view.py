@@ -9,6 +9,7 @@ from functools import cached_property
 from netcost.model.objects import Node, Pod, Service
 from netcost.model.snapshot import Snapshot
 from netcost.network.pairs import Floats
+from netcost_scheduler.applications.model import Declaration
 from netcost_scheduler.cluster.directory import Directory
 from netcost_scheduler.cluster.ledger import Ledger
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Measurements
@@ -50,6 +51,18 @@ class Cluster:
             cluster.put_service(service)
         return cluster
 
+    def copy(self) -> "Cluster":
+        """To try things out on. The two share only what never changes."""
+        twin = Cluster()
+        twin.measure(self.measurements)
+        for node in self.nodes.values():
+            twin.put_node(node)
+        for key, pod in self.pods.items():
+            twin._put(pod, self._recently_bound.get(key, -math.inf))
+        for service in self.directory.services:
+            twin.put_service(service)
+        return twin
+
     def measure(self, measurements: Measurements) -> None:
         self.measurements = measurements
         for key, bound_at in list(self._recently_bound.items()):
@@ -88,6 +101,11 @@ class Cluster:
             bound_at = now
         self._put(new, bound_at)
 
+    def redeclare(self, key: str, declaration: Declaration) -> None:
+        """Gives a pod peers that do not stand in its own annotations."""
+        bound_at = self._recently_bound.get(key, -math.inf)
+        self._put(replace(self.pods[key], declaration=declaration), bound_at)
+
     def remove_pod(self, key: str) -> None:
         if pod := self.pods.pop(key, None):
             self.directory.remove_pod(pod)
@@ -125,7 +143,7 @@ class Cluster:
 
     def _put(self, pod: PodInfo, bound_at: float) -> None:
         self.remove_pod(pod.key)
-        if pod.pod.status.phase in ("Succeeded", "Failed"):
+        if pod.pod.finished:
             return
         self.pods[pod.key] = pod
         # A terminating pod holds its room until it is gone, but is nobody's peer.

@@ -1,7 +1,7 @@
 """Prefer nodes that are cheap to reach from the pod's peers, and keep to the edges' limits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -16,9 +16,9 @@ from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
 
-_HANDLING_SECONDS = 0.0005
+HANDLING_SECONDS = 0.0005
 """Added to every cost before they are compared: next to it, microseconds of noise vanish."""
-_POINTS_PER_DOUBLING = 10
+POINTS_PER_DOUBLING = 10
 _BLOCK = 64
 """How many peer nodes are looked up at once, which bounds the memory of one request."""
 
@@ -39,10 +39,10 @@ class NetworkCost(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         """By ratio to the cheapest, so one very dear node cannot make the rest look alike."""
-        costs = message_seconds(pod, nodes.names, cluster.measurements) + _HANDLING_SECONDS
+        costs = message_seconds(pod, nodes.names, cluster.measurements) + HANDLING_SECONDS
         if np.isnan(costs).all():
             return np.zeros(len(nodes))
-        penalties = _POINTS_PER_DOUBLING * np.log2(costs / np.nanmin(costs))
+        penalties = POINTS_PER_DOUBLING * np.log2(costs / np.nanmin(costs))
         penalties *= MAX_SCORE / max(np.nanmax(penalties), MAX_SCORE)
         return fill(MAX_SCORE - np.floor(penalties), 0.0)
 
@@ -53,22 +53,34 @@ class NetworkCost(Plugin, frozen=True, kw_only=True):
 
 def message_seconds(pod: Incoming, names: Sequence[str], measurements: Measurements) -> Floats:
     """The weighted mean over the pod's edges of a message's time, from each of the nodes."""
+    weights = weights_by_node(pod, measurements)
+    whole = sum(pair.max() for pair in weights.values())
+    if not whole or not measurements.has_round_trips:
+        return np.full(len(names), math.nan)
+    mean: Floats = weighted_seconds(weights, names, measurements) / whole
+    return mean
+
+
+def weights_by_node(pod: Incoming, measurements: Measurements) -> dict[str, Floats]:
+    """The latency and bandwidth weights of the pod's edges, by the node at their other end."""
     weights: dict[str, Floats] = {}
     for edge in pod.edges:
         both = np.array([edge.peer.latency_weight, edge.peer.bandwidth_weight])
         for node in _ends(edge, measurements):
             weights[node] = weights.get(node, 0.0) + both * edge.shares[node]
-    whole = sum(pair.max() for pair in weights.values())
-    if not whole or not measurements.has_round_trips:
-        return np.full(len(names), math.nan)
+    return weights
+
+
+def weighted_seconds(
+    weights: Mapping[str, Floats], names: Sequence[str], measurements: Measurements
+) -> Floats:
     total = np.zeros(len(names))
     for forth, back in _blocks(list(weights), names, measurements):
         latency, bandwidth = np.array([weights[node] for node in forth.sources]).T[:, :, None]
         costs = latency * (forth.latency_seconds + back.latency_seconds.T)
         costs += bandwidth * (forth.transfer_seconds + back.transfer_seconds.T)
         total += costs.sum(axis=0) / 2
-    mean: Floats = total / whole
-    return mean
+    return total
 
 
 def _ends(edge: Edge, measurements: Measurements) -> list[str]:

@@ -1,0 +1,1 @@
+"""Places whole applications, all or nothing: a pure function of a cluster and its measurements."""

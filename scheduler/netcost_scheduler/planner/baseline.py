@@ -1,0 +1,52 @@
+"""What an application would cost if it were spread by requests, blind to the network."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from netcost.network.pairs import Indices
+from netcost_scheduler.cluster.ledger import Sum, expected_use
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.resources import CPU, MEMORY
+from netcost_scheduler.planner.draft import Draft
+from netcost_scheduler.planner.graph import Graph
+from netcost_scheduler.planner.posing import Posed
+from netcost_scheduler.solver import Problem
+
+_DRAWS = 8
+"""Equally empty nodes are chosen by lot, so one draw would be luck."""
+
+
+def blind_seconds(posed: Posed, graph: Graph, draft: Draft) -> float | None:
+    """The mean over some draws; None if none of them fits on measured links."""
+    _, pods, problem = posed
+    totals = []
+    for seed in range(_DRAWS):
+        if (nodes := _spread(problem, pods, draft, np.random.default_rng(seed))) is not None:
+            placements = {pod.key: draft.nodes[at] for pod, at in zip(pods, nodes, strict=True)}
+            totals.append(sum(edge.seconds for edge in graph.costs(placements)))
+    known = [total for total in totals if not math.isnan(total)]
+    return sum(known) / len(known) if known else None
+
+
+def _spread(
+    problem: Problem, pods: Sequence[PodInfo], draft: Draft, lot: np.random.Generator
+) -> Indices | None:
+    """Each pod in turn takes the least requested node that has room, as in kube-scheduler."""
+    sums = draft.cluster.ledger.sums(draft.nodes)
+    sizes = np.maximum(sums[[Sum.CPU_ALLOCATABLE, Sum.MEMORY_ALLOCATABLE]], 1)
+    requested = sums[[Sum.CPU_REQUESTS, Sum.MEMORY_REQUESTS]]
+    room, ties = np.maximum(problem.room, 0).T.copy(), lot.random(len(draft.nodes)) * 1e-9
+    nodes = np.zeros(len(pods), dtype=np.int64)
+    for at in lot.permutation(len(pods)):
+        requests, use = problem.requests[at], expected_use(pods[at])
+        fitting = problem.allowed[at] & (room >= requests[:, None]).all(axis=0)
+        if not fitting.any():
+            return None
+        added = np.array([use[CPU], use[MEMORY]], dtype=np.float64)
+        fullness = ((requested + added[:, None]) / sizes).sum(axis=0) + ties
+        nodes[at] = np.where(fitting, fullness, np.inf).argmin()
+        room[:, nodes[at]] -= requests
+        requested[:, nodes[at]] += added
+    return nodes

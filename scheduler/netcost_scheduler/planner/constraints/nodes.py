@@ -1,0 +1,32 @@
+"""Cordons, taints, node selectors and node affinity."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from netcost.model.objects import PodSpec
+from netcost_scheduler.cluster import rules
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.planner.constraints.base import Constraint
+from netcost_scheduler.planner.draft import Draft
+
+
+class SuitableNodes(Constraint):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._known: dict[bytes, dict[str, str]] = {}
+
+    def refusals(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, str]:
+        spec = pod.pod.spec
+        if (wishes := node_wishes(spec)) not in self._known:
+            every = self.draft.cluster.nodes.items()
+            reasons = ((name, rules.unsuitable(spec, node)) for name, node in every)
+            self._known[wishes] = {name: reason for name, reason in reasons if reason}
+        refused = self._known[wishes]
+        return {node: refused[node] for node in nodes if node in refused} if refused else {}
+
+
+def node_wishes(spec: PodSpec) -> bytes:
+    """Equal for pods that the same nodes suit, as most of an application's do."""
+    affinity = spec.affinity.node_affinity if spec.affinity else None
+    return msgspec.json.encode((spec.node_selector, affinity, spec.tolerations))

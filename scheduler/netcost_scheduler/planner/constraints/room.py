@@ -1,0 +1,53 @@
+"""Requests against what a node has left, and its limit on pods."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from netcost_scheduler.cluster import rules
+from netcost_scheduler.cluster.ledger import allocatable
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.planner.constraints.base import Constraint, Resource
+from netcost_scheduler.planner.draft import Draft
+
+_PODS = "pods"
+
+
+class Room(Constraint):
+    masks = False
+
+    def refusals(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, str]:
+        cluster = self.draft.cluster
+        reasons = ((node, rules.shortage(pod, cluster.nodes[node], cluster)) for node in nodes)
+        return {node: reason for node, reason in reasons if reason}
+
+    def terms(self, pods: Sequence[PodInfo]) -> Iterator[Resource]:
+        free = _free(self.draft)
+        yield Resource([1] * len(pods), [room.get(_PODS, len(pods)) for room in free])
+        for resource in sorted({name for pod in pods for name in pod.requests}):
+            requests = [pod.requests[resource] for pod in pods]
+            yield Resource(requests, [room.get(resource, 0) for room in free])
+
+
+def shortfall(wanted: Mapping[str, int], draft: Draft) -> str | None:
+    """Against all nodes together, as upstream checks a PodGroup."""
+    if not wanted:
+        return None
+    total: Counter[str] = Counter()
+    for room in _free(draft):
+        total.update(room)
+    for resource, amount in wanted.items():
+        if amount > total[resource]:
+            has, needs = (rules.format_amount(resource, n) for n in (total[resource], amount))
+            return f"the nodes have {has} of {resource} unrequested, and `minResources` is {needs}"
+    return None
+
+
+def _free(draft: Draft) -> list[dict[str, int]]:
+    nodes, ledger = draft.cluster.nodes, draft.cluster.ledger
+    return [
+        {
+            resource: max(amount - ledger.requests(name)[resource], 0)
+            for resource, amount in allocatable(nodes[name]).items()
+        }
+        for name in draft.nodes
+    ]

@@ -1,0 +1,39 @@
+"""What the planner answers for one application. Pods are given by key."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from netcost_scheduler.applications.model import Application
+from netcost_scheduler.notices import Notice
+from netcost_scheduler.planner.graph import EdgeCost
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    application: Application
+    refusal: str | None = None
+    """Why no member is placed."""
+    running: Mapping[str, str] = field(default_factory=dict)
+    """The members that had a node already, and keep it."""
+    placements: Mapping[str, str] = field(default_factory=dict)
+    start_order: Sequence[Sequence[str]] = ()
+    """The placed pods in steps. Bound in this very order, each passes kube-scheduler's filters."""
+    unplaced: Mapping[str, str] = field(default_factory=dict)
+    """Members beyond the application's size that found no node, with reasons."""
+    edges: Sequence[EdgeCost] = ()
+    """Dearest first."""
+    blind_seconds: float | None = None
+    """What a spread by requests would cost."""
+    notices: Mapping[Notice, Sequence[str]] = field(default_factory=dict)
+    """Each with the pods that it concerns."""
+
+    @property
+    def fits(self) -> bool:
+        return self.refusal is None
+
+    @property
+    def seconds(self) -> float | None:
+        """Of all edges together; None unless it fits and every link that it uses has a value."""
+        total = math.fsum(edge.seconds for edge in self.edges)
+        return total if self.fits and not math.isnan(total) else None

@@ -1,0 +1,107 @@
+"""A copy of the cluster on which placements are tried, and taken back."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator
+
+import numpy as np
+
+from netcost.model.inventory import Inventory
+from netcost.model.objects import Namespace, Pod
+from netcost.network.pairs import Indices
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.planner.selections import Labels, Selection, Term, term_of
+from netcost_scheduler.solver import NO_DOMAIN
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class Draft:
+    """Change it through `place` and `take_back` alone, which keep its indexes current."""
+
+    def __init__(self, cluster: Cluster, objects: Inventory) -> None:
+        self.cluster = cluster.copy()
+        self.objects = objects
+        self.nodes = sorted(cluster.nodes)
+        """The solver knows a node by its position here."""
+        self.namespaces = _namespaces(cluster, objects)
+        self.repelled: defaultdict[Term, Counter[str]] = defaultdict(Counter)
+        """For each anti-affinity term of a placed pod, the nodes that such pods are on."""
+        self._placed: defaultdict[Hashable, dict[str, PodInfo]] = defaultdict(dict)
+        self._censuses: dict[Selection, Counter[str]] = {}
+        for pod in cluster.pods.values():
+            if pod.node:
+                self._count(pod, +1)
+
+    def place(self, key: str, node: str) -> None:
+        # No sample, however new, shows the load of a pod that has not started.
+        self.cluster.assume(key, node, now=math.inf)
+        self._count(self.cluster.pods[key], +1)
+
+    def take_back(self, keys: Collection[str]) -> None:
+        for key in keys:
+            self._count(self.cluster.pods[key], -1)
+            self.cluster.unassume(key)
+
+    def pods_on(self, node: str) -> Collection[PodInfo]:
+        return self._placed["node", node].values()
+
+    def users_of(self, claim_key: str) -> Collection[PodInfo]:
+        return self._placed["claim", claim_key].values()
+
+    def census(self, selection: Selection) -> Counter[str]:
+        """How many of these pods each node has."""
+        if selection not in self._censuses:
+            near = (p for n in selection.namespaces for p in self._placed["namespace", n].values())
+            self._censuses[selection] = Counter(p.node for p in near if selection.includes(p.pod))
+        return self._censuses[selection]
+
+    def label(self, node: str, key: str) -> str | None:
+        """A pod may be on a node that is gone, which has no labels."""
+        found = self.cluster.nodes.get(node)
+        return found.metadata.labels.get(key) if found else None
+
+    def values(self, nodes: Collection[str], key: str) -> set[str]:
+        return {value for node in nodes if (value := self.label(node, key)) is not None}
+
+    def domains(self, key: str) -> tuple[Indices, dict[str, int]]:
+        """For the solver: each node's domain under a topology key, and each domain's number."""
+        numbers = {value: at for at, value in enumerate(sorted(self.values(self.nodes, key)))}
+        values = (self.label(node, key) for node in self.nodes)
+        domains = [NO_DOMAIN if value is None else numbers[value] for value in values]
+        return np.array(domains, dtype=np.int64), numbers
+
+    @property
+    def each_node_a_domain(self) -> Indices:
+        return np.arange(len(self.nodes), dtype=np.int64)
+
+    def anti_affinity(self, pod: Pod) -> list[Term]:
+        wanted = pod.spec.affinity.pod_anti_affinity if pod.spec.affinity else None
+        return [term_of(term, pod, self.namespaces) for term in wanted.required] if wanted else []
+
+    def _count(self, pod: PodInfo, change: int) -> None:
+        for group in _groups_of(pod):
+            if change > 0:
+                self._placed[group][pod.key] = pod
+            else:
+                del self._placed[group][pod.key]
+        counters = [self.repelled[term] for term in self.anti_affinity(pod.pod)]
+        counters += (c for selection, c in self._censuses.items() if selection.includes(pod.pod))
+        for counter in counters:
+            counter[pod.node] += change
+            if not counter[pod.node]:
+                del counter[pod.node]
+
+
+def _groups_of(pod: PodInfo) -> Iterator[Hashable]:
+    yield "node", pod.node
+    yield "namespace", pod.namespace
+    yield from (("claim", key) for key in pod.pod.claim_keys)
+
+
+def _namespaces(cluster: Cluster, objects: Inventory) -> dict[str, Labels]:
+    """One whose object is not given still has the label that every namespace has."""
+    given = {name: found.metadata.labels for name, found in objects.by_name(Namespace).items()}
+    names = given.keys() | {pod.namespace for pod in cluster.pods.values()}
+    return {name: given.get(name, {}) | {_NAME_LABEL: name} for name in names}

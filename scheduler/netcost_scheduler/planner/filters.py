@@ -1,0 +1,73 @@
+"""All constraints together: whether a node takes a pod, and why none does."""
+
+from collections.abc import Iterator, Sequence
+
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.notices import Notice
+from netcost_scheduler.planner.constraints.host_ports import HostPorts
+from netcost_scheduler.planner.constraints.nodes import SuitableNodes
+from netcost_scheduler.planner.constraints.plugins import Plugins
+from netcost_scheduler.planner.constraints.pod_affinity import PodAffinity, PodAntiAffinity
+from netcost_scheduler.planner.constraints.room import Room
+from netcost_scheduler.planner.constraints.topology_spread import TopologySpread
+from netcost_scheduler.planner.constraints.volumes import Volumes
+from netcost_scheduler.planner.draft import Draft
+from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.plugins.runner import Runner
+
+_REASONS_PER_CONSTRAINT = 2
+
+
+class Filters:
+    def __init__(self, draft: Draft, profile: Profile) -> None:
+        self.draft = draft
+        self.profile = profile
+        self._volumes = Volumes(draft)
+        self.constraints = (
+            SuitableNodes(draft),
+            self._volumes,
+            Room(draft),
+            HostPorts(draft),
+            PodAntiAffinity(draft),
+            PodAffinity(draft),
+            TopologySpread(draft),
+            Plugins(draft, profile),
+        )
+
+    def passing(self, pod: PodInfo, nodes: Sequence[str]) -> list[str]:
+        refused = {node for stage in self._stages(pod, nodes) for node in stage}
+        return [node for node in nodes if node not in refused]
+
+    def best_node(self, pod: PodInfo) -> str | None:
+        """Where the pod would go if it came alone."""
+        if not (nodes := self.passing(pod, self.draft.nodes)):
+            return None
+        return nodes[Runner(self.profile, self.draft.cluster, pod.key).score(nodes).ranking()[0]]
+
+    def why_none(self, pod: PodInfo) -> str:
+        """For a pod that no node takes. The nodes that came closest are named first."""
+        stages = list(self._stages(pod, self.draft.nodes))
+        return "; ".join(part for stage in reversed(stages) for part in _summary(stage))
+
+    def notices(self, pod: PodInfo) -> list[Notice]:
+        of_plugins = Runner(self.profile, self.draft.cluster, pod.key).notices()
+        return of_plugins + self._volumes.notices(pod)
+
+    def _stages(self, pod: PodInfo, nodes: Sequence[str]) -> Iterator[dict[str, str]]:
+        """Each constraint's refusals among the nodes that the earlier ones left."""
+        for constraint in self.constraints:
+            if not nodes:
+                return
+            yield (refused := constraint.refusals(pod, nodes))
+            nodes = [node for node in nodes if node not in refused]
+
+
+def _summary(refused: dict[str, str]) -> Iterator[str]:
+    nodes_by_reason: dict[str, list[str]] = {}
+    for node, reason in refused.items():
+        nodes_by_reason.setdefault(reason, []).append(node)
+    commonest = sorted(nodes_by_reason.items(), key=lambda item: -len(item[1]))
+    for reason, (first, *others) in commonest[:_REASONS_PER_CONSTRAINT]:
+        yield f"{first}{f' and {len(others)} more' if others else ''}: {reason}"
+    if rest := sum(len(nodes) for _, nodes in commonest[_REASONS_PER_CONSTRAINT:]):
+        yield f"{rest} more for similar reasons"

@@ -1,0 +1,112 @@
+"""The edges that an application's members declare, pair by pair, and what a placement costs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from netcost.network.pairs import Floats
+from netcost_scheduler.applications.model import Peer
+from netcost_scheduler.cluster.edges import far_ends
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.solver import Edge
+
+MAX_PAIRS = 500_000
+
+
+class TooManyPairsError(Exception):
+    pass
+
+
+class EdgeCost(NamedTuple):
+    source: str
+    """A workload, or a pod that has none."""
+    target: str
+    """The peer, as the source calls it."""
+    seconds: float
+
+
+class _Pair(NamedTuple):
+    edge: int
+    """The position of its edge's title."""
+    peer: Peer
+    share: float
+    source: str
+    target: str
+    """A pod's key or a node's name; only the former has a slash."""
+
+
+class Graph:
+    """As the cluster stands when it is built: a pod that has a node then stays there."""
+
+    def __init__(self, members: Sequence[PodInfo], cluster: Cluster) -> None:
+        self._measurements = cluster.measurements
+        self._titles: dict[tuple[str, str], int] = {}
+        self._pairs: list[_Pair] = []
+        for pod in members:
+            for peer in pod.declaration.peers:
+                self._pairs += self._pairs_of(pod, peer, cluster)
+                if len(self._pairs) > MAX_PAIRS:
+                    raise TooManyPairsError
+
+    @property
+    def weight(self) -> float:
+        """Of all edges together, each by the greater of its two weights."""
+        return sum(
+            p.share * max(p.peer.latency_weight, p.peer.bandwidth_weight) for p in self._pairs
+        )
+
+    def edges_among(self, pods: Sequence[PodInfo]) -> list[Edge]:
+        """For the solver, which knows the waiting `pods` by their positions."""
+        positions = {pod.key: at for at, pod in enumerate(pods)}
+        return [
+            Edge(
+                positions[source],
+                positions[target],
+                latency_weight=share * peer.latency_weight,
+                bandwidth_weight=share * peer.bandwidth_weight,
+                max_rtt_seconds=math.inf if peer.max_rtt_seconds is None else peer.max_rtt_seconds,
+                min_bytes_per_second=peer.min_bytes_per_second or 0.0,
+            )
+            for _, peer, share, source, target in self._pairs
+            if source in positions and target in positions
+        ]
+
+    def costs(self, placements: Mapping[str, str]) -> list[EdgeCost]:
+        """Of each edge that has both ends placed, dearest first. NaN where a link has no value."""
+        pairs = [p for p in self._pairs if all("/" not in e or e in placements for e in p[-2:])]
+        if not pairs:
+            return []
+        sources = [placements.get(pair.source, pair.source) for pair in pairs]
+        targets = [placements.get(pair.target, pair.target) for pair in pairs]
+        latency, transfer = self._links(sources, targets)
+        seconds = latency * [pair.share * pair.peer.latency_weight for pair in pairs]
+        seconds += transfer * [pair.share * pair.peer.bandwidth_weight for pair in pairs]
+        edges = [pair.edge for pair in pairs]
+        totals, titles = np.bincount(edges, seconds), list(self._titles)
+        order = sorted(set(edges), key=lambda edge: -np.nan_to_num(totals[edge], nan=math.inf))
+        return [EdgeCost(*titles[edge], float(totals[edge])) for edge in order]
+
+    def _pairs_of(self, pod: PodInfo, peer: Peer, cluster: Cluster) -> Iterator[_Pair]:
+        """As for a single pod, a peer is left out if no probe answers on its node."""
+        if not (ends := far_ends(pod, peer, cluster)):
+            return
+        title = pod.workload or pod.pod.metadata.name, peer.title
+        edge = self._titles.setdefault(title, len(self._titles))
+        source = pod.node or pod.key
+        for target in ends.nodes or [other.node or other.key for other in ends.pods]:
+            if self._measurements.unheard_nodes.isdisjoint((source, target)):
+                yield _Pair(edge, peer, 1 / ends.pairs, source, target)
+
+    def _links(self, sources: list[str], targets: list[str]) -> tuple[Floats, Floats]:
+        """Each pair's two terms of the cost, averaged over both directions."""
+        rows, columns = ({n: at for at, n in enumerate(set(ends))} for ends in (sources, targets))
+        network = self._measurements.network
+        forth, back = network.matrix([*rows], [*columns]), network.matrix([*columns], [*rows])
+        cells = [rows[node] for node in sources], [columns[node] for node in targets]
+        return (
+            (forth.latency_seconds + back.latency_seconds.T)[cells] / 2,
+            (forth.transfer_seconds + back.transfer_seconds.T)[cells] / 2,
+        )

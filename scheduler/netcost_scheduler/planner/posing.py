@@ -1,0 +1,60 @@
+"""From waiting pods to the solver's problem."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from netcost.network.pairs import Indices
+from netcost_scheduler.applications.model import Application
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.planner import redundancy
+from netcost_scheduler.planner.constraints.base import Resource
+from netcost_scheduler.planner.filters import Filters
+from netcost_scheduler.planner.graph import Graph
+from netcost_scheduler.planner.prices import Prices
+from netcost_scheduler.solver import Problem
+
+_LARGEST_AMOUNT = 2**52
+"""Sums of a thousand of these still fit 64 bits. The replay compares the true amounts."""
+
+
+class Posed(NamedTuple):
+    application: Application
+    pods: Sequence[PodInfo]
+    problem: Problem
+    """It numbers pods as `pods` does, and nodes as the draft does."""
+
+
+def pose(
+    application: Application, pods: Sequence[PodInfo], graph: Graph, filters: Filters
+) -> Posed:
+    draft = filters.draft
+    positions = {node: at for at, node in enumerate(draft.nodes)}
+    allowed = np.ones((len(pods), len(draft.nodes)), dtype=np.bool_)
+    for constraint in filters.constraints:
+        for row, pod in enumerate(pods if constraint.masks else ()):
+            allowed[row, [positions[node] for node in constraint.refusals(pod, draft.nodes)]] = (
+                False
+            )
+
+    terms = [term for constraint in filters.constraints for term in constraint.terms(pods)]
+    resources = [term for term in terms if isinstance(term, Resource)]
+    rules = [term for term in terms if not isinstance(term, Resource)]
+    prices = Prices(draft, filters.profile, edge_weight=graph.weight / len(application.members))
+    problem = Problem(
+        requests=_columns([resource.requests for resource in resources]),
+        room=_columns([resource.room for resource in resources]),
+        allowed=allowed,
+        node_costs=np.array([prices.node_costs(pod) for pod in pods]),
+        links=prices.links,
+        edges=graph.edges_among(pods),
+        rules=[*rules, *redundancy.wishes(application, pods, draft)],
+        loads=list(prices.loads(pods)),
+    )
+    return Posed(application, pods, problem)
+
+
+def _columns(amounts: Sequence[Sequence[int]]) -> Indices:
+    capped = [[min(amount, _LARGEST_AMOUNT) for amount in column] for column in amounts]
+    return np.ascontiguousarray(np.array(capped, dtype=np.int64).T)

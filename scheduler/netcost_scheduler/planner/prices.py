@@ -1,0 +1,101 @@
+"""Links, plugins' scores and load in the solver's one unit, seconds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from netcost.network.matrix import State
+from netcost.network.pairs import Floats, Indices, fill
+from netcost_scheduler.cluster.edges import Incoming
+from netcost_scheduler.cluster.ledger import Sum, expected_use
+from netcost_scheduler.cluster.pods import PodInfo
+from netcost_scheduler.cluster.resources import CPU
+from netcost_scheduler.cluster.view import Candidates
+from netcost_scheduler.planner.draft import Draft
+from netcost_scheduler.plugins import network_cost
+from netcost_scheduler.plugins.base import MAX_SCORE, ratio
+from netcost_scheduler.plugins.headroom import Headroom
+from netcost_scheduler.plugins.load import Loads
+from netcost_scheduler.plugins.network_cost import NetworkCost
+from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.plugins.runner import Runner
+from netcost_scheduler.solver import Links, Load
+
+_LAST_RESORT_SECONDS = 1.0
+"""More than any real link takes: the price of an unknown link, and of an overloaded node."""
+_OVERFLOW_SECONDS = 0.02
+"""For a whole node's worth of requests beyond what is idle. Requests often overstate use, so this
+moves a pod to the next node, but not to another region."""
+_CROWDING_SECONDS = 0.0002
+_CROWDING_STEPS = (0.125, 0.25, 0.5, 0.75)
+
+
+class Prices:
+    """`edge_weight` is that of an average member's edges: weights count only as ratios."""
+
+    def __init__(self, draft: Draft, profile: Profile, *, edge_weight: float) -> None:
+        self._draft = draft
+        self._measurements = draft.cluster.measurements
+        self._has_edges = edge_weight > 0 and self._measurements.has_round_trips
+        self._scale = edge_weight if self._has_edges else 1.0
+        weights = dict(profile.weights)
+        # The slope of NetworkCost's own scale near 0, so that scores weigh as for a single pod.
+        points = network_cost.POINTS_PER_DOUBLING * weights.pop(NetworkCost.__name__)
+        self._seconds_a_point = network_cost.HANDLING_SECONDS * math.log(2) / points
+        self._profile = replace(profile, weights=weights)
+
+    def links(self, sources: Indices, targets: Indices) -> Links:
+        names = ([self._draft.nodes[at] for at in ends] for ends in (sources, targets))
+        matrix = self._measurements.network.matrix(*names)
+        unknown = _LAST_RESORT_SECONDS if self._has_edges else 0.0
+        cut = matrix.state == State.UNREACHABLE
+        return Links(
+            latency_seconds=np.where(cut, np.nan, fill(matrix.latency_seconds, unknown)),
+            transfer_seconds=fill(matrix.transfer_seconds, unknown),
+            rtt_seconds=matrix.rtt_seconds,
+            bandwidth_bytes_per_second=matrix.bandwidth_bytes_per_second,
+        )
+
+    def node_costs(self, pod: PodInfo) -> Floats:
+        """What the pod pays on each node: for lower scores, and for its edges to placed pods."""
+        runner = Runner(self._profile, self._draft.cluster, pod.key)
+        costs = self._to_placed_peers(runner.pod)
+        table = runner.score(self._draft.nodes)
+        for name, scores in table.scores.items():
+            if name == Headroom.__name__:
+                seconds = _LAST_RESORT_SECONDS / MAX_SCORE
+            else:
+                seconds = self._seconds_a_point * table.weights[name]
+            costs += (scores.max() - scores) * seconds * self._scale
+        return costs
+
+    def loads(self, pods: Sequence[PodInfo]) -> Iterator[Load]:
+        """Scores see each pod alone. These see the pods that one node gets together."""
+        nodes = Candidates(self._draft.nodes, self._draft.cluster)
+
+        def load(resource: str, allocatable: Floats, spare: Floats, seconds: float) -> Load:
+            return Load(
+                demands=np.array([expected_use(pod)[resource] for pod in pods], dtype=np.float64),
+                headroom=spare * allocatable,
+                price=ratio(seconds * self._scale, allocatable),
+            )
+
+        if Headroom.__name__ in self._profile.weights:
+            measured = Loads(Incoming(pods[0], [], []), nodes, self._draft.cluster)
+            for resource, usage in measured.usages.items():
+                yield load(resource, usage.allocatable, 1 - usage.level, _OVERFLOW_SECONDS)
+        if not self._has_edges:  # Nothing draws these pods together, so they even out requests.
+            allocatable = nodes.sums[Sum.CPU_ALLOCATABLE]
+            requested = ratio(nodes.sums[Sum.CPU_REQUESTS], allocatable)
+            for step in _CROWDING_STEPS:
+                yield load(CPU, allocatable, step - requested, _CROWDING_SECONDS)
+
+    def _to_placed_peers(self, pod: Incoming) -> Floats:
+        nodes, measurements = self._draft.nodes, self._measurements
+        weights = network_cost.weights_by_node(pod, measurements)
+        if not measurements.has_round_trips:
+            return np.zeros(len(nodes))
+        unknown = _LAST_RESORT_SECONDS * sum(pair.sum() for pair in weights.values())
+        return fill(network_cost.weighted_seconds(weights, nodes, measurements), unknown)

@@ -1,0 +1,42 @@
+"""Finds nodes for some pods of one application, or the reason why there are none."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from netcost_scheduler.planner.filters import Filters
+from netcost_scheduler.planner.posing import Posed
+from netcost_scheduler.planner.replay import Replay, refusal, replay
+from netcost_scheduler.solver import Status, solve
+from netcost_scheduler.solver.evaluation import usable_nodes
+
+_ATTEMPTS = 3
+"""How often the solver is asked, when the filters refuse what its model took to fit."""
+
+
+def search(
+    posed: Posed, filters: Filters, *, seconds_left: Callable[[], float], seed: int
+) -> Replay:
+    """All of the pods are on the draft afterwards or, with a refusal, none."""
+    application, pods, problem = posed
+    draft = filters.draft
+    for pod, usable in zip(pods, usable_nodes(problem), strict=True):
+        if not usable.any():
+            return Replay(refusal=refusal(pod, filters))
+    for _ in range(_ATTEMPTS):
+        solution = solve(problem, seconds_left=seconds_left, seed=seed)
+        planned = {
+            pod.key: draft.nodes[at] for pod, at in zip(pods, solution.assignment, strict=True)
+        }
+        result = replay(application, pods, planned, filters)
+        if result.refusal is None:
+            return result
+        draft.take_back(result.placed)
+        if solution.status != Status.FITS:
+            break
+        allowed = problem.allowed.copy()
+        for row, pod in enumerate(pods):
+            allowed[row, solution.assignment[row]] &= pod.key not in result.displaced
+        problem = replace(problem, allowed=allowed)
+    if solution.status == Status.OUT_OF_TIME:
+        return Replay(refusal=f"the search ran out of time; in its best try, {result.refusal}")
+    return Replay(refusal=result.refusal)

@@ -1,0 +1,63 @@
+"""Sets of pods as affinity terms and spread constraints describe them, in a form that hashes."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from netcost.model.objects import Pod, PodAffinityTerm
+from netcost.model.selectors import LabelSelector, Operator, Requirement
+
+Labels = Mapping[str, str]
+
+
+class Selection(NamedTuple):
+    namespaces: frozenset[str]
+    requirements: frozenset[Requirement] = frozenset()
+    live_only: bool = False
+
+    def includes(self, pod: Pod) -> bool:
+        return (
+            pod.metadata.namespace in self.namespaces
+            and (pod.live or not self.live_only)
+            and all(wanted.matches(pod.metadata.labels) for wanted in self.requirements)
+        )
+
+    def __and__(self, other: "Selection") -> "Selection":
+        return Selection(self.namespaces & other.namespaces, self.requirements | other.requirements)
+
+
+NOBODY = Selection(frozenset())
+
+
+class Term(NamedTuple):
+    """An affinity or anti-affinity term."""
+
+    pods: Selection
+    topology_key: str
+
+
+def term_of(term: PodAffinityTerm, owner: Pod, namespaces: Mapping[str, Labels]) -> Term:
+    """`namespaces` has the labels of each."""
+    if term.label_selector is None:
+        return Term(NOBODY, term.topology_key)
+    names = set(term.namespaces)
+    if term.namespace_selector is not None:
+        names |= {n for n, labels in namespaces.items() if term.namespace_selector.matches(labels)}
+    elif not names:
+        names = {owner.metadata.namespace}
+    wanted = requirements(term.label_selector, owner, term.match_label_keys)
+    wanted |= _compared(owner.metadata.labels, term.mismatch_label_keys, "NotIn")
+    return Term(Selection(frozenset(names), wanted), term.topology_key)
+
+
+def requirements(
+    selector: LabelSelector, owner: Pod, match_label_keys: Iterable[str]
+) -> frozenset[Requirement]:
+    return (
+        _compared(selector.match_labels, selector.match_labels, "In")
+        | frozenset(selector.match_expressions)
+        | _compared(owner.metadata.labels, match_label_keys, "In")
+    )
+
+
+def _compared(labels: Labels, keys: Iterable[str], operator: Operator) -> frozenset[Requirement]:
+    return frozenset(Requirement(key, operator, (labels[key],)) for key in keys if key in labels)
