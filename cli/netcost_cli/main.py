@@ -17,6 +17,7 @@ COMMANDS = {
     "nodes": "Show each node's load, GPUs and probe health.",
     "remeasure": "Measure again now.",
     "explain": "Show why a pod would go to a node, or to none.",
+    "plan": "Show where whole applications would go, without placing them.",
     "exporter": "Run the exporter, which directs the probes and serves the matrix.",
     "probe": "Run the probe of one node.",
     "scheduler": "Run the scheduler extender.",

@@ -1,0 +1,107 @@
+"""The planner's decisions, for people and for scripts."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from netcost.model.units import format_duration
+from netcost_cli.display.terminal import columns, counted, plain
+from netcost_scheduler.planner.decision import Decision
+
+_DEAREST_EDGES = 5
+
+
+def plan_document(decisions: Sequence[Decision]) -> dict[str, object]:
+    return {"applications": [_entry(decision) for decision in decisions]}
+
+
+def print_plan(console: Console, decisions: Sequence[Decision]) -> None:
+    console.print(Text("\n\n").join(text for d in decisions for text in _paragraphs(d)))
+
+
+def _entry(decision: Decision) -> dict[str, object]:
+    return {
+        "name": decision.application.name,
+        "namespace": decision.application.namespace,
+        "fits": decision.fits,
+        "reason": decision.refusal,
+        "placements": decision.placements,
+        "running": decision.running,
+        "unplaced": decision.unplaced,
+        "start_order": decision.start_order,
+        "cost_seconds": decision.seconds,
+        "baseline_cost_seconds": decision.blind_seconds,
+        "edges": [
+            {"source": source, "target": target, "cost_seconds": None if math.isnan(cost) else cost}
+            for source, target, cost in decision.edges
+        ],
+        "pool": None,
+        "scale_up": False,
+        "evict": [],
+        "notices": [notice._asdict() | {"pods": pods} for notice, pods in decision.notices.items()],
+    }
+
+
+def _paragraphs(decision: Decision) -> Iterator[Text]:
+    name = f"{decision.application.namespace}/{decision.application.name}"
+    if decision.refusal:
+        yield Text("\n").join([plain(f"{name} does not fit.", "bold red"), plain(decision.refusal)])
+    else:
+        yield plain(f"{name} fits: {_tally(decision)}.", "bold")
+        yield columns(["POD", "NODE", "START"], _pod_rows(decision))
+    if decision.unplaced:
+        yield columns(
+            ["UNPLACED", "WHY"], [(_name(k), why) for k, why in decision.unplaced.items()]
+        )
+    if decision.seconds is not None and decision.edges:
+        if decision.seconds:
+            yield columns(
+                ["DEAREST EDGES", "COST", "SHARE"], _edge_rows(decision, decision.seconds)
+            )
+        yield plain(_comparison(decision.seconds, decision.blind_seconds))
+    if decision.notices:
+        yield Text("\n").join(
+            plain(f"{notice.reason} ({_some(pods)}): {notice.message}", "yellow")
+            for notice, pods in decision.notices.items()
+        )
+
+
+def _tally(decision: Decision) -> str:
+    placed, nodes = len(decision.placements), len(set(decision.placements.values()))
+    parts = [f"{counted(placed, 'pod')} on {counted(nodes, 'node')}"] if placed else []
+    parts += [f"{len(decision.running):,} already running"] if decision.running else []
+    parts += [f"{len(decision.unplaced):,} more with no node"] if decision.unplaced else []
+    return ", ".join(parts)
+
+
+def _pod_rows(decision: Decision) -> Iterator[Sequence[str | Text]]:
+    for key, node in decision.running.items():
+        yield [plain(cell, "dim") for cell in (_name(key), node, "running")]
+    steps = {key: at for at, step in enumerate(decision.start_order, start=1) for key in step}
+    for key in sorted(decision.placements, key=steps.__getitem__):
+        yield _name(key), decision.placements[key], str(steps[key])
+
+
+def _edge_rows(decision: Decision, total: float) -> Iterator[Sequence[str]]:
+    for source, target, seconds in decision.edges[:_DEAREST_EDGES]:
+        if seconds:
+            yield f"{source} -> {target}", format_duration(seconds), f"{seconds / total:.0%}"
+
+
+def _comparison(seconds: float, blind: float | None) -> str:
+    cost = f"All edges cost {format_duration(seconds)}" if seconds else "No edge leaves its node"
+    if not blind:
+        return f"{cost}."
+    gain = 1 - seconds / blind
+    change = f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'}"
+    return f"{cost}: {change} than the {format_duration(blind)} of a network-blind spread."
+
+
+def _some(keys: Sequence[str]) -> str:
+    return _name(keys[0]) + (f" and {len(keys) - 1:,} more" if len(keys) > 1 else "")
+
+
+def _name(key: str) -> str:
+    return key.partition("/")[2]

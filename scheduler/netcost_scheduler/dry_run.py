@@ -1,0 +1,34 @@
+"""Where the applications in some manifests would go, worked out without kube-scheduler."""
+
+import time
+
+from netcost.model.objects import Node, Pod, Service
+from netcost.model.snapshot import Snapshot
+from netcost_scheduler.applications.submission import Submission
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.planner.decision import Decision
+from netcost_scheduler.planner.planning import TimeLimits, plan
+from netcost_scheduler.plugins.profile import Profile
+
+
+def dry_run(
+    submission: Submission,
+    snapshot: Snapshot,
+    *,
+    profile: Profile,
+    time_limits: TimeLimits,
+    seed: int = 0,
+) -> list[Decision]:
+    objects, applications = submission
+    cluster = Cluster.of(
+        nodes=objects[Node], pods=objects[Pod], services=objects[Service], snapshot=snapshot
+    )
+    return plan(
+        cluster,
+        applications,
+        objects=objects,
+        profile=profile,
+        clock=time.monotonic,
+        time_limits=time_limits,
+        seed=seed,
+    )
