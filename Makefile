@@ -16,7 +16,7 @@ TAG ?= $(shell sed -n 's/^appVersion: //p' daemonset/chart/Chart.yaml)
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
-demo: $(VENV)/installed ## Measure six hosts on this machine, and place a pod among them
+demo: $(VENV)/installed ## Measure six hosts on this machine, and place an application on them
 	@scripts/install-programs.sh demo || echo "The demo goes on without them."
 	@$(BIN)/netcost demo $(ARGS)
 

@@ -108,7 +108,8 @@ def test_the_throttle_and_the_delay_are_measured_and_decide_the_placement(demo):
     assert [row.count("measured") for row in matrix["state"]] == [5] * 6
     assert rtt["east-3"] < 0.010 <= rtt["west-1"]
     assert rate["east-2"] < rate["east-3"] / 2
-    assert (application["fits"], application["placements"]) == (True, {"default/web": "east-3"})
+    assert len(application["placements"]) == 4
+    assert set(application["placements"].values()) == {"east-1", "east-3"}
 
 
 @pytest.mark.usefixtures("namespaces", "usual_port_taken")
@@ -122,7 +123,7 @@ def test_without_privileges_it_serves_from_namespaces_until_ctrl_c(demo, netcost
 
     assert "6 hosts in private network namespaces" in demo.out
     assert "Bandwidth is not measured" in demo.out
-    assert "web goes to east-" in demo.out
+    assert "default/shop fits: 4 pods on 2 nodes" in demo.out
     assert len(http.request("GET", f"{url}/api/v1/matrix")["nodes"]) == 6
     status, out, _ = netcost("remeasure", "east-2", "--wait", "--exporter", url, "--token", token)
     assert status == 1

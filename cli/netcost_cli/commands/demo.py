@@ -1,5 +1,6 @@
 """`netcost demo`"""
 
+import os
 import socket
 
 import click
@@ -22,14 +23,16 @@ from netcost_cli.values import ENDPOINT
 )
 @options.output("table", "json")
 def command(once: bool, listen: Endpoint | None, output: str) -> None:
-    """Measure six hosts in two zones on this machine, and place a pod among them.
+    """Measure six hosts in two zones on this machine, and place an application on them.
 
     The hosts are private network namespaces, with real probes and a real exporter. It needs
     neither a cluster nor root, and leaves nothing behind.
     """
     flags = [f"--output={output}", *["--once"] * once, *([f"--listen={listen}"] if listen else [])]
     gain_privileges(["demo", *flags])
-    from netcost_cli.demo.show import Demo  # Slow to load, and the line above may start afresh.
+    # So small a search ends sooner interpreted, and compiling meanwhile would skew the measuring.
+    os.environ["NUMBA_DISABLE_JIT"] = "1"
+    from netcost_cli.demo.show import Demo  # Slow to load, and `gain_privileges` may start afresh.
 
     demo = Demo(once=once, as_json=output == "json", listener=_listener(listen, once=once))
     run_until_signalled(demo.run())

@@ -21,10 +21,11 @@ from netcost.network.documents import matrix_document
 from netcost.network.matrix import Network
 from netcost_cli.demo.measuring import Tally, measure
 from netcost_cli.demo.programs import Program, start_exporter, start_probes
-from netcost_cli.demo.sample import place_sample, placement_lines, plan_document
+from netcost_cli.demo.sample import DESCRIPTION, place_sample
 from netcost_cli.demo.stage import USUAL_ENDPOINT, Stage, build_stage, url_of
 from netcost_cli.display.matrix import print_matrix
 from netcost_cli.display.metrics import METRICS
+from netcost_cli.display.plan import plan_document, print_plan
 from netcost_cli.display.terminal import open_console
 
 MEASURING_SECONDS = 21.0
@@ -115,5 +116,6 @@ def _print_tables(console: Console, snapshot: Snapshot) -> None:
     message = format_size(snapshot.cost.message_bytes)
     console.print(f"A cost is the time for a {message} message and its answer, raised by load.")
     console.print()
-    for line in placement_lines(place_sample(snapshot)):
-        console.print(line)
+    console.print(DESCRIPTION)
+    console.print()
+    print_plan(console, place_sample(snapshot))
