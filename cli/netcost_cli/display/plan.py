@@ -91,7 +91,7 @@ def _edge_rows(decision: Decision, total: float) -> Iterator[Sequence[str]]:
 
 
 def _comparison(seconds: float, blind: float | None) -> str:
-    cost = f"All edges cost {format_duration(seconds)}" if seconds else "No edge leaves its node"
+    cost = f"All edges cost {format_duration(seconds)}" if seconds else "The edges cost nothing"
     if not blind:
         return f"{cost}."
     gain = 1 - seconds / blind

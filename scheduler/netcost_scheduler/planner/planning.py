@@ -1,6 +1,7 @@
 """From applications to decisions."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -106,21 +107,19 @@ class _Planner:
         return shortfall(application.min_resources, self.filters.draft)
 
     def _place(self, decision: Decision, graph: Graph) -> Decision:
-        """All waiting pods. Failing that, the oldest that make up its size, and any that fit."""
+        """All waiting pods. Failing that, enough to make up its size, and then any that fit."""
         application, filters = decision.application, self.filters
         waiting = [pod for pod in self._members(application) if not pod.node]
         if not waiting:
             return replace(decision, edges=graph.costs({}))
-        needed = max(application.size - len(decision.running), 1)
-        extras, limit = waiting[needed:], self._time_limit(application)
         posed = pose(application, waiting, graph, filters)
+        needed, extras = _triage(posed, max(application.size - len(decision.running), 1))
         blind, unplaced = blind_seconds(posed, graph, filters.draft), {}
+        limit = self._time_limit(application)
         deadline = self.clock() + limit
         result = self._search(posed, until=deadline - limit / 2 if extras else deadline)
         if result.refusal and extras:
-            result = self._search(
-                pose(application, waiting[:needed], graph, filters), until=deadline
-            )
+            result = self._search(pose(application, needed, graph, filters), until=deadline)
             unplaced = {} if result.refusal else place_singly(extras, filters, result.placed)
         if result.refusal:
             return replace(decision, refusal=result.refusal)
@@ -155,6 +154,20 @@ class _Planner:
             yield from ((pod.key, Notice(Reason.INVALID_LABEL, message)) for pod in members)
         if decision.fits:
             yield from redundancy.warnings(application, self.filters.draft)
+
+
+def _triage(posed: Posed, count: int) -> tuple[list[PodInfo], list[PodInfo]]:
+    """The `count` pods to try first, and the rest.
+
+    The oldest replica of every workload comes before any second one, and a hopeless pod last.
+    """
+    older: Counter[str] = Counter()
+    urgency = {}
+    for pod, has_node in zip(posed.pods, posed.has_usable_node, strict=True):
+        urgency[pod.key] = not has_node, older[pod.workload or pod.key]
+        older[pod.workload or pod.key] += 1
+    pods = sorted(posed.pods, key=lambda pod: urgency[pod.key])
+    return pods[:count], pods[count:]
 
 
 def _by_notice(entries: Iterable[tuple[str, Notice]]) -> dict[Notice, list[str]]:

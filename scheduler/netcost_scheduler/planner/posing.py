@@ -14,6 +14,7 @@ from netcost_scheduler.planner.filters import Filters
 from netcost_scheduler.planner.graph import Graph
 from netcost_scheduler.planner.prices import Prices
 from netcost_scheduler.solver import Problem
+from netcost_scheduler.solver.evaluation import usable_nodes
 
 _LARGEST_AMOUNT = 2**52
 """Sums of a thousand of these still fit 64 bits. The replay compares the true amounts."""
@@ -24,6 +25,11 @@ class Posed(NamedTuple):
     pods: Sequence[PodInfo]
     problem: Problem
     """It numbers pods as `pods` does, and nodes as the draft does."""
+
+    @property
+    def has_usable_node(self) -> list[bool]:
+        """For each pod, whether it could go anywhere if it came alone."""
+        return [bool(nodes.any()) for nodes in usable_nodes(self.problem)]
 
 
 def pose(

@@ -7,7 +7,6 @@ from netcost_scheduler.planner.filters import Filters
 from netcost_scheduler.planner.posing import Posed
 from netcost_scheduler.planner.replay import Replay, refusal, replay
 from netcost_scheduler.solver import Status, solve
-from netcost_scheduler.solver.evaluation import usable_nodes
 
 _ATTEMPTS = 3
 """How often the solver is asked, when the filters refuse what its model took to fit."""
@@ -19,8 +18,8 @@ def search(
     """All of the pods are on the draft afterwards or, with a refusal, none."""
     application, pods, problem = posed
     draft = filters.draft
-    for pod, usable in zip(pods, usable_nodes(problem), strict=True):
-        if not usable.any():
+    for pod, has_node in zip(pods, posed.has_usable_node, strict=True):
+        if not has_node:
             return Replay(refusal=refusal(pod, filters))
     for _ in range(_ATTEMPTS):
         solution = solve(problem, seconds_left=seconds_left, seed=seed)

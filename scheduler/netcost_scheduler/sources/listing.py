@@ -1,5 +1,6 @@
 """The cluster's objects, read once."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,8 +8,12 @@ from netcost.errors import RefusedError
 from netcost.kube.api import KubeApi
 from netcost.kube.watch import list_objects
 from netcost.model.inventory import KINDS, Inventory
-from netcost.model.objects import KubeObject, Pod
+from netcost.model.objects import KubeObject, Node, Pod, Service
 from netcost_scheduler.sources.objects import UNFINISHED
+
+log = logging.getLogger(__name__)
+
+_ESSENTIAL = (Node, Pod, Service)
 
 
 async def list_inventory(kubeconfig: Path | None, kinds: Iterable[type[KubeObject]]) -> Inventory:
@@ -23,7 +28,9 @@ async def _list(api: KubeApi, kind: type[KubeObject]) -> list[KubeObject]:
     try:
         objects, _ = await list_objects(api, path, kind, query=UNFINISHED if kind is Pod else None)
     except RefusedError as error:
-        if error.status == 404 and known.group:  # Its CRD is not installed.
-            return []
-        raise
+        if kind in _ESSENTIAL or error.status not in (403, 404):
+            raise
+        if error.status == 403:  # 404 only means that its CRD is not installed.
+            log.warning("going on without %s: %s", plural, error)
+        return []
     return objects
