@@ -1,30 +1,43 @@
-"""`python -m benchmarks [NAME...]`, as root. Exits 1 if a figure misses its target."""
+"""`python -m benchmarks [NAME...]`. Exits 1 if a figure misses its target.
+
+Those that measure a network need root.
+"""
 
 import importlib
 import sys
+from pathlib import Path
 
 import click
 
 from benchmarks.rig import Result
 
-NAMES = ("rtt", "loss", "bandwidth", "reaction", "remeasure", "restart", "probe_cost")
+MEASURING = ("rtt", "loss", "bandwidth", "reaction", "remeasure", "restart", "probe_cost")
+SOLVING = ("qap", "call_graphs", "solver_speed")
+NAMES = MEASURING + SOLVING
+VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
 @click.command()
 @click.argument("names", type=click.Choice(NAMES), nargs=-1)
-def main(names: tuple[str, ...]) -> None:
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Public data, laid out as docs/solver.md says. Without it, instances are generated.",
+)
+def main(names: tuple[str, ...], data: Path | None) -> None:
     """Run the named benchmarks, or all of them, and print a Markdown table for each."""
     missed = False
     for name in names or NAMES:
-        results: list[Result] = list(importlib.import_module(f"benchmarks.{name}").run())
+        run = importlib.import_module(f"benchmarks.{name}").run
+        results: list[Result] = list(run(data) if name in SOLVING else run())
         columns = list(results[0].cells)
         rows = [
             [*columns, "Target"],
             ["---"] * (len(columns) + 1),
-            *([*row.cells.values(), "met" if row.met else "MISSED"] for row in results),
+            *([*row.cells.values(), VERDICTS[row.met]] for row in results),
         ]
         click.echo("\n".join([f"## {name}", *(f"| {' | '.join(row)} |" for row in rows), ""]))
-        missed |= not all(result.met for result in results)
+        missed |= any(VERDICTS[result.met] == "MISSED" for result in results)
     sys.exit(missed)
 
 

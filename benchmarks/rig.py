@@ -19,7 +19,8 @@ from netcost_cli.demo.processes import ProcessGroup
 
 class Result(NamedTuple):
     cells: dict[str, str]
-    met: bool
+    met: bool | None
+    """None for a row that has no target of its own."""
 
 
 @contextmanager

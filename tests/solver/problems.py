@@ -73,7 +73,9 @@ def _edge(random, pods):
 
 def _rule(random, pods, nodes):
     def some(count, least):
-        return random.permutation(count)[: random.integers(least, max(count // 2, least) + 2)].tolist()
+        return random.permutation(count)[
+            : random.integers(least, max(count // 2, least) + 2)
+        ].tolist()
 
     count = random.choice([2, 3, nodes])
     domains = np.where(random.random(nodes) < 0.1, NO_DOMAIN, random.permutation(nodes) % count)

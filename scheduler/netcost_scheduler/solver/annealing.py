@@ -1,4 +1,6 @@
-"""The local search: simulated annealing, from a greedy layout or from the best one so far."""
+"""The local search: runs of simulated annealing, from three kinds of start."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,34 +8,54 @@ from netcost_scheduler.solver import kernel
 from netcost_scheduler.solver.progress import Finding, Steps, placing_order, temperature_scale
 from netcost_scheduler.solver.region import Region
 
-_STEP_WORK = 100_000
-_FEWEST_STEPS = 12
+
+class _Heat(NamedTuple):
+    """A run starts between two temperatures, in units of `temperature_scale`."""
+
+    lowest: float
+    highest: float
+    cooling: float
+    """By what factor the temperature falls before the final quench."""
+
+
+_HOT, _WARM, _COOL = _Heat(1, 3, 4), _Heat(0.3, 1, 2.5), _Heat(0.02, 0.2, 3)
+
+_STEP_WORK = 50_000
+_FEWEST_STEPS = 10
 _GREEDY_SHARE = 0.15
-FRESH = (0.5, 1.0)
-AGAIN = (0.25, 0.6)
-COLD = 0.12
+_MOST_CENTRES = 16
 
 
-def from_scratch(region: Region, work: int, random: np.random.Generator) -> Steps:
-    """Annealing seldom carries a whole application elsewhere, so first try it in many places."""
-    order, best = placing_order(region, random), None
-    leanings, given = np.zeros(region.node_costs.shape), np.full(len(order), kernel.NOWHERE)
-    anchors = random.permutation(np.flatnonzero(np.isfinite(region.node_costs[order[0]])))
-    for anchor in [kernel.NOWHERE, *anchors[: int(work * _GREEDY_SHARE / region.build_work)]]:
-        given[order[0]] = anchor
-        layout, _ = region.build(order, given, leanings)
-        found = Finding.of(region, layout.node_of, layout.tally)
-        best = found if best is None or found.rank < best.rank else best
-        yield region.build_work, found
-    assert best
-    yield from _cool(best, random.uniform(*FRESH), work, random)
+def from_greedy(region: Region, work: int, random: np.random.Generator) -> Steps:
+    """Annealing seldom carries a whole application elsewhere, so first try it in several places."""
+    order = placing_order(region, random)
+    tried = [Finding.greedy(region, order)]
+    yield region.build_work, tried[0]
+
+    centres = region.centres(order[0], len(np.unique(tried[0].places)))
+    for _ in range(min(int(work * _GREEDY_SHARE / region.build_work) + 1, _MOST_CENTRES)):
+        # Each doubling of the rank is as likely as the one before.
+        centre = centres[int((len(centres) + 1) ** random.random()) - 1]
+        tried.append(Finding.greedy(region, order, first_place=centre))
+        yield region.build_work, tried[-1]
+    yield from _cool(min(tried, key=lambda finding: finding.rank), _HOT, work, random)
 
 
 def from_finding(start: Finding, work: int, random: np.random.Generator) -> Steps:
-    return _cool(start, random.uniform(*AGAIN), work, random)
+    return _cool(start, _WARM, work, random)
 
 
-def _cool(start: Finding, heat: float, work: int, random: np.random.Generator) -> Steps:
+def from_anywhere(region: Region, work: int, random: np.random.Generator) -> Steps:
+    """Many short, cool runs. They reach the narrow optima that a hot run passes by."""
+    each = 10 * region.node_costs.size + 2000
+    for _ in range(work // (each + 2 * region.build_work)):
+        layout = region.lay_out_at_random(random)
+        start = Finding.of(region, layout.node_of, layout.tally)
+        yield 2 * region.build_work, start
+        yield from _cool(start, _COOL, each, random)
+
+
+def _cool(start: Finding, heat: _Heat, work: int, random: np.random.Generator) -> Steps:
     region = start.region
     layout = region.lay_out(start.places)
     walk = kernel.Walk(
@@ -44,10 +66,12 @@ def _cool(start: Finding, heat: float, work: int, random: np.random.Generator) -
         best_tally=layout.tally.copy(),
     )
     steps = max(work // _STEP_WORK, _FEWEST_STEPS)
-    quench = max(steps // 12, 2)
+    quench = max(steps // 7, 2)
+    first = random.uniform(heat.lowest, heat.highest)
+    last = first / heat.cooling
     schedule = [
-        *np.geomspace(heat, COLD, steps - quench),
-        *np.geomspace(COLD / 2, COLD / 50, quench),
+        *np.geomspace(first, last, steps - quench),
+        *np.geomspace(last / 1.5, last / 30, quench),
     ]
     for share in schedule:
         temperature = float(share * temperature_scale(region, walk.best_tally[kernel.COST]))

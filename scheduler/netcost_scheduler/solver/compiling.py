@@ -7,26 +7,28 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The kernel allocates nothing, so it does without Numba's runtime (`_nrt`), which would count
-# references to every array of a tuple at every call.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
 
 def entry_point(function: Function) -> Function:
     """Called from Python. It releases the GIL, and its machine code is kept between runs."""
     try:
-        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+        return _compiled(function, nogil=True, cache=True)
     except RuntimeError:
         # Neither NUMBA_CACHE_DIR, the package's folder nor the user's cache is writable.
-        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+        return _compiled(function, nogil=True)
 
 
 def subroutine(function: Function) -> Function:
     """Called only from compiled code."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _compiled(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:
     """A subroutine for which passing the arrays would take longer than the work."""
-    compile_ = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(Function, compile_(function))
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    # The kernel allocates nothing, so it does without Numba's runtime, which would count
+    # references to every array of a tuple at every call.
+    options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))

@@ -5,7 +5,7 @@ entry point changes.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,14 @@ PODS, PEERS, BOTH, RUNNING = range(4)
 
 NEAREST = 16
 """How many of each node's nearest nodes are listed; a power of two."""
+LANES = 16
+"""Rows of costs are padded to a multiple of this, so that vector loops have no remainder."""
+
+# Numba would compile a function once more for each plain literal that it is called with.
+_ADD, _REMOVE = cast(int, np.int64(1)), cast(int, np.int64(-1))
+_SCAN = 50
+_LUCK = -np.log((np.random.default_rng(0).permutation(4096) + 0.5) / 4096)
+"""Exponential variates: a move is made if it costs less than the temperature times one."""
 
 
 class Graph(NamedTuple):
@@ -89,6 +97,10 @@ class Layout(NamedTuple):
     levels: Indices
     """For each rule: its level (see `_level`), the lowest count, and how many domains have it."""
     tally: Floats
+    shifts: Floats
+    """Scratch: how each node's latency and transfer to the pods that move will change."""
+    pulls: Floats
+    """Scratch, all 0 between moves: each pod's net weights on the pods that move."""
 
 
 class Walk(NamedTuple):
@@ -190,7 +202,7 @@ def _count_all(rules: Rules, layout: Layout, pod: int, node: int, sign: int) -> 
 def _claim(
     capacity: Capacity, rules: Rules, layout: Layout, pod: int, node: int, sign: int
 ) -> None:
-    """With `sign` 1 the pod takes its room and counts in its rules; -1 undoes that."""
+    """With `_ADD` the pod takes its room and counts in its rules; `_REMOVE` undoes that."""
     _occupy(capacity, layout, pod, node, sign)
     if rules.first_role[pod] < rules.first_role[pod + 1]:
         _count_all(rules, layout, pod, node, sign)
@@ -201,9 +213,9 @@ def _energy(
     layout: Layout, fault_price: float, lost_price: float, faults: float, lost: float, cost: float
 ) -> float:
     """How much worse the tally is than it was at `faults`, `lost` and `cost`."""
-    change: float = layout.tally[COST] - cost
-    change += fault_price * (layout.tally[FAULTS] - faults)
-    change += lost_price * (layout.tally[LOST] - lost)
+    penalties = fault_price * (layout.tally[FAULTS] - faults)
+    penalties += lost_price * (layout.tally[LOST] - lost)
+    change: float = layout.tally[COST] - cost + penalties
     return change
 
 
@@ -217,45 +229,73 @@ def _breaks(graph: Graph, pod: int, peer: int, node: int, other: int) -> int:
     return slow | narrow
 
 
-@subroutine
-def _settle(graph: Graph, layout: Layout, pod: int, node: int) -> None:
-    """Put a pod on a node, from another or from nowhere. Its room is claimed separately."""
+@inlined
+def _rehouse(layout: Layout, pod: int, node: int) -> None:
     source = layout.node_of[pod]
-    leaves = source != NOWHERE
-    layout.tally[COST] += layout.costs[pod, node]
-    layout.tally[FAULTS] += FAULT * layout.breaches[pod, node]
-    if leaves:
-        layout.tally[COST] -= layout.costs[pod, source]
-        layout.tally[FAULTS] -= FAULT * layout.breaches[pod, source]
+    if source != NOWHERE:
         layout.population[source] -= 1
-        for slot in range(layout.population[source]):
-            if layout.residents[source, slot] == pod:
-                layout.residents[source, slot] = layout.residents[source, layout.population[source]]
+        slot = 0
+        while layout.residents[source, slot] != pod:
+            slot += 1
+        layout.residents[source, slot] = layout.residents[source, layout.population[source]]
     layout.node_of[pod] = node
     layout.residents[node, layout.population[node]] = pod
     layout.population[node] += 1
 
-    source = max(source, 0)
+
+@inlined
+def _shift_breaches(graph: Graph, layout: Layout, pod: int, node: int, sign: int) -> None:
     for at in range(graph.first_peer[pod], graph.first_peer[pod + 1]):
         peer = graph.peers[at]
-        weight = graph.pairs[pod, peer, LATENCY_WEIGHT]
-        _add_change(layout.costs[peer], weight, graph.latency[node], graph.latency[source], leaves)
-        weight = graph.pairs[pod, peer, BANDWIDTH_WEIGHT]
-        _add_change(
-            layout.costs[peer], weight, graph.transfer[node], graph.transfer[source], leaves
-        )
-        if graph.has_limits:
-            for other in range(len(layout.population)):
-                before = leaves & _breaks(graph, pod, peer, source, other)
-                layout.breaches[peer, other] += _breaks(graph, pod, peer, node, other) - before
+        max_rtt, min_rate = graph.pairs[pod, peer, MAX_RTT], graph.pairs[pod, peer, MIN_RATE]
+        for other in range(len(layout.population)):
+            if graph.rtt[node, other] > max_rtt or graph.rate[node, other] < min_rate:
+                layout.breaches[peer, other] += sign
 
 
 @inlined
-def _add_change(row: Floats, weight: float, new: Floats, old: Floats, had_old: bool) -> None:
-    if weight:
-        old_weight = weight * had_old
-        for at in range(len(row)):
-            row[at] += weight * new[at] - old_weight * old[at]
+def _shift_costs(layout: Layout, peer: int) -> int:
+    """Gives the number of rows changed."""
+    latency, bandwidth = layout.pulls[peer, LATENCY_WEIGHT], layout.pulls[peer, BANDWIDTH_WEIGHT]
+    if not latency and not bandwidth:
+        return 0
+    layout.pulls[peer, LATENCY_WEIGHT] = layout.pulls[peer, BANDWIDTH_WEIGHT] = 0
+    for node in range(layout.costs.shape[1]):
+        shift = latency * layout.shifts[0, node] + bandwidth * layout.shifts[1, node]
+        layout.costs[peer, node] += shift
+    return 1
+
+
+@inlined
+def _settle(graph: Graph, layout: Layout, movers: Indices, here: int, there: int) -> int:
+    """Move each pod to the other of two nodes; `here` may be nowhere. Gives the work done.
+
+    All movers cross the same link, so each peer's row changes once, by its net weight.
+    """
+    origin, counted, rows = max(here, 0), here != NOWHERE, 0
+    for node in range(len(layout.population)):
+        layout.shifts[0, node] = graph.latency[there, node] - counted * graph.latency[origin, node]
+        layout.shifts[1, node] = (
+            graph.transfer[there, node] - counted * graph.transfer[origin, node]
+        )
+    for mover in range(len(movers)):
+        pod = movers[mover]
+        source = layout.node_of[pod]
+        sign = 1 if source == here else -1
+        _rehouse(layout, pod, here + there - source)
+        for at in range(graph.first_peer[pod], graph.first_peer[pod + 1]):
+            peer = graph.peers[at]
+            layout.pulls[peer, LATENCY_WEIGHT] += sign * graph.pairs[pod, peer, LATENCY_WEIGHT]
+            layout.pulls[peer, BANDWIDTH_WEIGHT] += sign * graph.pairs[pod, peer, BANDWIDTH_WEIGHT]
+        if graph.has_limits:
+            rows += 2 * (graph.first_peer[pod + 1] - graph.first_peer[pod])
+            _shift_breaches(graph, layout, pod, layout.node_of[pod], _ADD)
+            if counted:
+                _shift_breaches(graph, layout, pod, source, _REMOVE)
+    for mover in range(len(movers)):
+        for at in range(graph.first_peer[movers[mover]], graph.first_peer[movers[mover] + 1]):
+            rows += _shift_costs(layout, graph.peers[at])
+    return (rows + 2) * (len(layout.population) + 32) // 160
 
 
 @entry_point
@@ -283,16 +323,18 @@ def build(
         for node in range(len(layout.population) if choice == NOWHERE else 0):
             energy = layout.costs[pod, node]
             if energy < math.inf:
-                _claim(capacity, rules, layout, pod, node, 1)
+                _claim(capacity, rules, layout, pod, node, _ADD)
                 energy += _energy(layout, fault_price, lost_price, faults, lost, cost)
                 energy += fault_price * FAULT * layout.breaches[pod, node]
-                _claim(capacity, rules, layout, pod, node, -1)
+                _claim(capacity, rules, layout, pod, node, _REMOVE)
                 layout.tally[COST] = cost
             energies[pod, node] = energy
             if choice == NOWHERE or energy - leanings[pod, node] < lowest:
                 choice, lowest = node, energy - leanings[pod, node]
-        _claim(capacity, rules, layout, pod, choice, 1)
-        _settle(graph, layout, pod, choice)
+        _claim(capacity, rules, layout, pod, choice, _ADD)
+        layout.tally[COST] += layout.costs[pod, choice]
+        layout.tally[FAULTS] += FAULT * layout.breaches[pod, choice]
+        _settle(graph, layout, order[at : at + 1], layout.node_of[pod], choice)
 
 
 # Annealing. Its one move is a trade: some pods go from `here` to `there`, and some come back.
@@ -367,7 +409,8 @@ def _choose_returners(
 @inlined
 def _edge_change(
     graph: Graph, layout: Layout, walk: Walk, leavers: int, movers: int, here: int, there: int
-) -> float:
+) -> tuple[float, int]:
+    """In cost and in faults."""
     cost, breaches = 0.0, 0
     for at in range(movers):
         pod = walk.movers[at]
@@ -384,8 +427,34 @@ def _edge_change(
             cost += twice * (latency + transfer)
             if graph.has_limits:
                 breaches += twice * _breaks(graph, pod, peer, here, there)
-    change: float = cost + walk.fault_price[0] * FAULT * breaches
-    return change
+    return cost, FAULT * breaches
+
+
+@inlined
+def _scan_swaps(
+    graph: Graph, layout: Layout, pod: int, temperature: float, bits: int
+) -> tuple[int, float, int]:
+    """The first of some pods that a swap with `pod` is cheap enough for, going by the table alone.
+
+    A swap is priced here in a tenth of the time that a proposal takes. Gives the partner or
+    `NOWHERE`, the cost that is tolerated, and how many were tried.
+    """
+    pods, here = len(layout.node_of), layout.node_of[pod]
+    first = _below(bits, pods)
+    for tried in range(min(_SCAN, pods)):
+        other = first + tried if first + tried < pods else first + tried - pods
+        # Unsigned, which spares each look-up a test for a negative index.
+        partner, there = np.uint64(other), np.uint64(layout.node_of[np.uint64(other)])
+        row, column = np.uint64(pod), np.uint64(here)
+        latency = graph.pairs[row, partner, LATENCY_WEIGHT] * graph.latency[column, there]
+        transfer = graph.pairs[row, partner, BANDWIDTH_WEIGHT] * graph.transfer[column, there]
+        change = layout.costs[row, there] - layout.costs[row, column] + 2 * (latency + transfer)
+        change += layout.costs[partner, column] - layout.costs[partner, there]
+        tolerated = temperature * _LUCK[np.uint64((bits >> 16) + other & len(_LUCK) - 1)]
+        # A swap that changes nothing, as between two replicas, would only hide the others.
+        if change < tolerated and abs(change) > temperature * 1e-6:
+            return other, tolerated, tried
+    return NOWHERE, 0.0, min(_SCAN, pods)
 
 
 @inlined
@@ -421,41 +490,14 @@ def _keep_if_best(layout: Layout, walk: Walk) -> None:
 
 
 @inlined
-def _trade(
-    graph: Graph,
-    capacity: Capacity,
-    rules: Rules,
-    layout: Layout,
-    walk: Walk,
-    movers: int,
-    both_nodes: int,
-    allowance: float,
-    lost_price: float,
-) -> int:
-    """Make the trade if nodes and rules get dearer by less than `allowance`. Gives the work done.
-
-    `both_nodes` is the sum of the two nodes, so that either gives the other.
-    """
-    faults, lost, cost = layout.tally[FAULTS], layout.tally[LOST], layout.tally[COST]
-    work = 0
-    for sign in range(1, -2, -2):
-        for at in range(movers):
-            pod = walk.movers[at]
-            work += 1 + rules.first_role[pod + 1] - rules.first_role[pod]
-            _claim(capacity, rules, layout, pod, both_nodes - layout.node_of[pod], sign)
-            _claim(capacity, rules, layout, pod, layout.node_of[pod], -sign)
-        if sign < 0:
-            layout.tally[COST] = cost
-            return work
-        if _energy(layout, walk.fault_price[0], lost_price, faults, lost, cost) < allowance:
-            break
-    for at in range(movers):
-        pod = walk.movers[at]
-        _settle(graph, layout, pod, both_nodes - layout.node_of[pod])
-        degree = graph.first_peer[pod + 1] - graph.first_peer[pod]
-        work += 2 + degree * (len(layout.population) + 32) // 100
-    _keep_if_best(layout, walk)
-    return work
+def _claim_for_trade(
+    capacity: Capacity, rules: Rules, layout: Layout, movers: Indices, both_nodes: int, sign: int
+) -> None:
+    """`both_nodes` is the sum of the two nodes, so that either gives the other."""
+    for at in range(len(movers)):
+        pod = movers[at]
+        _claim(capacity, rules, layout, pod, both_nodes - layout.node_of[pod], sign)
+        _claim(capacity, rules, layout, pod, layout.node_of[pod], -sign)
 
 
 @entry_point
@@ -471,38 +513,49 @@ def anneal(
     lost_price: float,
 ) -> None:
     """Propose trades at one temperature for `budget` units of work, each about one proposal."""
-    pods, work = len(layout.node_of), 0
+    pods, work, scans = len(layout.node_of), 0, 0
     pace = 1 / (64 + 8 * pods)
     while work < budget:
         work += 1
         price = walk.fault_price[0] * (1 + 2 * pace if layout.tally[FAULTS] else 1 - pace)
-        walk.fault_price[0] = min(max(price, temperature / FAULT), max_fault_price)
+        price = walk.fault_price[0] = min(max(price, temperature / FAULT), max_fault_price)
 
         bits = _roll(walk)
         pod = _below(bits, pods)
-        here, there = layout.node_of[pod], _destination(graph, layout, pod, bits >> 16)
-        if here == there:
-            continue
-        leavers = _choose_leavers(graph, layout, walk, pod, bits >> 40)
-        bits = _roll(walk)
-        movers = _choose_returners(capacity, layout, walk, leavers, there, bits)
-        work += movers * movers >> 3
+        here = layout.node_of[pod]
+        if scans:
+            scans -= 1
+            partner, tolerated, tried = _scan_swaps(graph, layout, pod, temperature, bits >> 16)
+            work += tried >> 4
+            if partner == NOWHERE:
+                continue
+            there, leavers, count = layout.node_of[partner], 1, 2
+            walk.movers[0], walk.movers[1] = pod, partner
+        else:
+            there = _destination(graph, layout, pod, bits >> 16)
+            leavers = _choose_leavers(graph, layout, walk, pod, bits >> 40)
+            if here == there:
+                continue
+            bits = _roll(walk)
+            count = _choose_returners(capacity, layout, walk, leavers, there, bits)
+            tolerated = temperature * _LUCK[bits >> 32 & len(_LUCK) - 1]
+            work += count * count >> 3
+            # Where pods have nodes to themselves, most moves are swaps, and scans find them faster.
+            scans = 6 * (count == 2 and layout.population[here] == 1)
 
-        change = _edge_change(graph, layout, walk, leavers, movers, here, there)
-        at_best = change - _most_relief(rules, layout, walk, movers, here, there, lost_price)
-        # Most proposals end here, before the logarithm: their chance is below one in a million.
-        if at_best < 14 * temperature:
-            tolerated = -temperature * math.log(((bits >> 23) + 1) / (1 << 40))
-            if at_best < tolerated:
-                allowance = tolerated - change
-                work += _trade(
-                    graph,
-                    capacity,
-                    rules,
-                    layout,
-                    walk,
-                    movers,
-                    here + there,
-                    allowance,
-                    lost_price,
-                )
+        edge_cost, edge_faults = _edge_change(graph, layout, walk, leavers, count, here, there)
+        allowance = tolerated - edge_cost - price * edge_faults
+        if allowance + _most_relief(rules, layout, walk, count, here, there, lost_price) <= 0:
+            continue
+        movers = walk.movers[:count]
+        work += count * (1 + len(rules.roles) // pods)
+        faults, lost, cost = layout.tally[FAULTS], layout.tally[LOST], layout.tally[COST]
+        _claim_for_trade(capacity, rules, layout, movers, here + there, _ADD)
+        if _energy(layout, price, lost_price, faults, lost, cost) < allowance:
+            work += _settle(graph, layout, movers, here, there)
+            layout.tally[COST] += edge_cost
+            layout.tally[FAULTS] += edge_faults
+            _keep_if_best(layout, walk)
+        else:
+            _claim_for_trade(capacity, rules, layout, movers, here + there, _REMOVE)
+            layout.tally[COST] = cost

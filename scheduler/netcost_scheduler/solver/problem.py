@@ -152,7 +152,7 @@ class Problem:
             raise ValueError("`requests` and `room` must be whole numbers")
         if (self.allowed & ~np.isfinite(self.node_costs)).any():
             raise ValueError("`node_costs` must be finite where a pod is allowed")
-        self._check_pods([pod for edge in self.edges for pod in edge[:2]])
+        self._check_edges()
         for rule in self.rules:
             self._check_rule(rule)
         for load in self.loads:
@@ -166,6 +166,11 @@ class Problem:
     @property
     def node_count(self) -> int:
         return len(self.room)
+
+    def _check_edges(self) -> None:
+        self._check_pods([pod for edge in self.edges for pod in edge[:2]])
+        if not all(0 <= weight < math.inf for edge in self.edges for weight in edge[2:4]):
+            raise ValueError("an edge's weights must be finite and not negative")
 
     def _check_pods(self, pods: Sequence[int]) -> None:
         if len(pods) and not 0 <= min(pods) <= max(pods) < self.pod_count:

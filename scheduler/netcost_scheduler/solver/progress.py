@@ -20,6 +20,12 @@ class Finding(NamedTuple):
     def of(cls, region: Region, places: Indices, tally: Floats) -> "Finding":
         return cls(Rank(*tally.tolist()), region, places.copy())
 
+    @classmethod
+    def greedy(cls, region: Region, order: Indices, first_place: int = kernel.NOWHERE) -> "Finding":
+        given = np.where(np.arange(len(order)) == order[0], first_place, kernel.NOWHERE)
+        layout, _ = region.build(order, given, np.zeros(region.node_costs.shape))
+        return cls.of(region, layout.node_of, layout.tally)
+
     @property
     def assignment(self) -> Indices:
         return self.region.nodes[self.places]

@@ -40,6 +40,7 @@ class Region:
         """`node_costs` is never negative, and infinite where a pod may not go."""
         self.nodes = nodes
         self.node_costs = np.ascontiguousarray(node_costs[:, nodes])
+        self._padded_costs = np.pad(self.node_costs, [(0, 0), (0, -len(nodes) % kernel.LANES)])
         graph, capacity = _graph(problem, nodes), _capacity(problem, nodes)
         rules, self._counts, self._levels = _rules(problem, nodes)
         self.graph = graph
@@ -53,14 +54,20 @@ class Region:
         usable = np.isfinite(self.node_costs)
         costs = np.where(usable, self.node_costs, 0)
         latency, bandwidth = graph.pairs[:, :, :2].sum(axis=(0, 1)) / 2
-        links = latency * graph.latency + bandwidth * graph.transfer
-        self.random_cost = float(links.mean() + (costs.sum(axis=1) / usable.sum(axis=1)).sum())
-        """The mean cost of putting each pod anywhere."""
+        # What the whole application would cost over each link, and on each node.
+        self._link_costs = latency * graph.latency + bandwidth * graph.transfer
+        self._mean_costs = costs.sum(axis=0) / np.maximum(usable.mean(axis=0), 1 / len(costs))
         dearest = latency * graph.latency.max() + bandwidth * graph.transfer.max()
         dearest += costs.max(axis=1).sum() + (capacity.demands @ capacity.load_prices.max(0)).sum()
         # Prices at which no saving pays for lost redundancy, and no redundancy for a fault.
         self.lost_price = float(2 * dearest) or 1.0
         self.fault_price = self.lost_price * float(wishes.sum() + 1)
+
+        # Rules can force more cost than chance would, so a layout that keeps to them is asked too.
+        by_chance = self._link_costs.mean() + (costs.sum(axis=1) / usable.sum(axis=1)).sum()
+        drawn = self.lay_out_at_random(np.random.default_rng(0))
+        self.random_cost = float(max(by_chance, drawn.tally[kernel.COST]))
+        """About what a layout costs that pays no heed to costs."""
 
         self.build_work = (self.node_costs.size + len(rules.roles) * len(nodes)) // 2 + 2000
         self.build_work += len(graph.peers) * len(nodes) // 100
@@ -80,13 +87,26 @@ class Region:
         given = np.where(np.isfinite(self.node_costs[pods, places]), places, kernel.NOWHERE)
         return self.build(pods, given, np.zeros(self.node_costs.shape))[0]
 
+    def lay_out_at_random(self, random: np.random.Generator) -> kernel.Layout:
+        """It still fits, and keeps its redundancy, as far as a greedy layout would."""
+        whims = random.random(self.node_costs.shape) * self.lost_price / 2
+        free = np.full(len(whims), kernel.NOWHERE)
+        return self.build(random.permutation(len(whims)), free, whims)[0]
+
+    def centres(self, pod: int, size: int) -> Indices:
+        """The nodes that the pod may use, first those with `size` cheap nodes close around them."""
+        nearest = self.graph.nearest[:, :size]
+        around = np.take_along_axis(self._link_costs, nearest, axis=1) + self._mean_costs[nearest]
+        order = around.sum(axis=1).argsort(kind="stable")
+        return np.extract(np.isfinite(self.node_costs[pod, order]), order)
+
     def _empty_layout(self) -> kernel.Layout:
         pods, nodes = self.node_costs.shape
         return kernel.Layout(
             node_of=np.full(pods, kernel.NOWHERE),
             residents=np.empty((nodes, pods), dtype=np.int32),
             population=np.zeros(nodes, dtype=np.int64),
-            costs=self.node_costs.copy(),
+            costs=self._padded_costs.copy(),
             breaches=np.zeros((pods, nodes), dtype=np.int32),
             room=self._room.copy(),
             headroom=self._headroom.copy(),
@@ -95,6 +115,8 @@ class Region:
             counts=self._counts.copy(),
             levels=self._levels.copy(),
             tally=np.array([0.0, self._lost_when_empty, 0.0]),
+            shifts=np.zeros((2, self._padded_costs.shape[1])),
+            pulls=np.zeros((pods, 2)),
         )
 
 

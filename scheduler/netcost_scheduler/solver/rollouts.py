@@ -30,10 +30,10 @@ def learn(region: Region, work: int, random: np.random.Generator) -> Steps:
     order = placing_order(region, random)
     pods, free = np.arange(len(order)), np.full(len(order), kernel.NOWHERE)
     blank = np.zeros(region.node_costs.shape)
-    greedy, _ = region.build(order, free, blank)
-    yield region.build_work, Finding.of(region, greedy.node_of, greedy.tally)
+    greedy = Finding.greedy(region, order)
+    yield region.build_work, greedy
 
-    temperature = temperature_scale(region, greedy.tally[kernel.COST]) * random.uniform(0.1, 0.5)
+    temperature = temperature_scale(region, greedy.rank.cost) * random.uniform(0.1, 0.5)
     rollout_work = region.build_work + 2 * blank.size  # Drawing and adapting included.
     repeats = max(math.ceil((work / rollout_work) ** (1 / _LEVELS)), 2)
 

@@ -17,9 +17,10 @@ from netcost_scheduler.solver.region import Rank
 from netcost_scheduler.solver.shortlist import Shortlist
 from netcost_scheduler.solver.solution import Solution, Status
 
-GROWTH = 1.15
-FIRST = 30
+_GROWTH = 1.15
+"""How much longer each run is than the one before."""
 _SLACK = 2.0
+"""How many times the application a shortlist has room for, while something fits."""
 _PROGRESS = 1e-4
 """The share of the cost that an improvement must save to put off an early stop."""
 
@@ -60,9 +61,12 @@ def solve(
             if runs.is_perfect or (stop_early and runs.has_stalled):
                 break
 
-    status = Status.CANNOT_FIT if plainly_cannot_fit(problem, usable) else Status.OUT_OF_TIME
-    search_until(runs.first_work * (1 if status is Status.CANNOT_FIT else 8))
-    if status is Status.OUT_OF_TIME and runs.best.rank.faults:
+    in_doubt = runs.best.rank.faults or not usable.any(axis=1).all()
+    hopeless = in_doubt and plainly_cannot_fit(problem, usable)
+    status = Status.CANNOT_FIT if hopeless else Status.OUT_OF_TIME
+    # Even a hopeless problem gets a short search, since its nearest miss explains the refusal.
+    search_until(runs.first_work * (1 if hopeless else 8))
+    if not hopeless and runs.best.rank.faults:
         # Half of the time is kept back, to improve on a fit or to go on looking for one.
         kept = seconds_left() / 2 if seconds_left() < math.inf else 0
         status, fit = find_fit(problem, usable, lambda: seconds_left() - max(kept, 0))
@@ -97,7 +101,7 @@ class _Runs:
         self._search, self._random = search, random
         self._shortlist = Shortlist(problem, _node_costs(problem, usable), random)
         pods = problem.pod_count
-        self.first_work = 10_000 + FIRST * pods * min(problem.node_count, 100)
+        self.first_work = 10_000 + 30 * pods * min(problem.node_count, 100)
         self._patience = min(400_000 + 2000 * pods**3, 100_000_000)
         self._steps = self._all_runs()
         self.work, self.best = next(self._steps)
@@ -138,9 +142,10 @@ class _Runs:
             if self._search is Search.ROLLOUTS:
                 yield from rollouts.learn(region, int(2 * work), self._random)
             else:
-                yield from annealing.from_scratch(region, int(work), self._random)
+                yield from annealing.from_greedy(region, int(work), self._random)
+                yield from annealing.from_anywhere(region, int(work / 2), self._random)
                 yield from annealing.from_finding(self.best, int(work), self._random)
-            work *= GROWTH
+            work *= _GROWTH
             slack = min(2 * slack, 64) if self.best.rank.faults else slack
 
 

@@ -1,0 +1,43 @@
+"""The kernel's running sums against `evaluate`, which adds everything up afresh."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from netcost_scheduler.solver import annealing, evaluate
+from netcost_scheduler.solver.evaluation import usable_nodes
+from netcost_scheduler.solver.progress import Finding
+from netcost_scheduler.solver.region import Region
+from tests.solver.problems import random_problem
+
+pytestmark = pytest.mark.slow
+
+
+def findings(region, random):
+    """Layouts that were built, and layouts that thousands of trades led to."""
+    layouts = [
+        region.lay_out(random.choice(len(region.nodes), len(region.node_costs))) for _ in "abc"
+    ]
+    built = [Finding.of(region, layout.node_of, layout.tally) for layout in layouts]
+    annealed = (found for _, found in annealing.from_finding(built[0], 5000, random))
+    return itertools.chain(built, annealed)
+
+
+@pytest.mark.parametrize("nodes_seen", [9, 6], ids=["whole cluster", "shortlist"])
+def test_the_tally_is_what_evaluate_gives(nodes_seen):
+    outcomes = set()
+    for seed in range(60):
+        problem, random = random_problem(seed, pods=12, nodes=9), np.random.default_rng(seed)
+        usable = usable_nodes(problem)
+        if not usable[:, :nodes_seen].any(axis=1).all():
+            continue
+        offset = problem.node_costs.min()
+        costs = np.where(usable, problem.node_costs - offset, np.inf)
+        for found in findings(Region(problem, costs, np.arange(nodes_seen)), random):
+            cost = evaluate(problem, found.assignment)
+            assert (found.rank.faults == 0) == cost.fits, seed
+            assert found.rank.lost == len(cost.lost_redundancy), seed
+            assert found.rank.cost + offset * problem.pod_count == pytest.approx(cost.total), seed
+            outcomes.add(cost.fits)
+    assert outcomes == {True, False}
