@@ -2,21 +2,26 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.placing import timed_solve
 from benchmarks.rig import Result
+from netcost.model.measurements import Bandwidth, Latency
+from netcost.model.snapshot import Link, MeasuredNode, Snapshot
+from netcost.network.matrix import Network
 from netcost.network.pairs import Indices
 from netcost_scheduler.solver import Edge, LinkLookup, Links, Load, Problem, Redundancy, Search
 
-CASES = ((12, 100, 0.1), (500, 5000, 2.0))
-"""Pods, nodes and seconds."""
+CASES = ((12, 100, 0.1, "formula"), (500, 5000, 2.0, "formula"), (500, 5000, 2.0, "snapshot"))
+"""Pods, nodes, seconds, and where links are looked up."""
 REFERENCE_SECONDS = 60
 SEEDS = range(5)
 TARGET = 0.05
-ZONES, RACK_SIZE = 3, 20
+ZONES, RACK_SIZE, MEASURED_PEERS = 3, 20, 16
 
 _WINDING_UP = 0.05
 """The share of the time that is left for the last step and for evaluating the answer."""
@@ -24,8 +29,10 @@ _WINDING_UP = 0.05
 
 def run(data: Path | None) -> Iterator[Result]:
     """No public data of this kind exists, so `data` is not used."""
-    for pods, nodes, seconds in CASES:
+    for pods, nodes, seconds, source in CASES:
         problem = data_centre_problem(pods, nodes, seed=0)
+        if source == "snapshot":
+            problem = replace(problem, links=_through_snapshot(problem.links, nodes))
         best, _ = timed_solve(problem, REFERENCE_SECONDS, seed=len(SEEDS), stop_early=False)
         for search in Search:
             limit = seconds * (1 - _WINDING_UP)
@@ -35,6 +42,7 @@ def run(data: Path | None) -> Iterator[Result]:
             cells = {
                 "Pods": str(pods),
                 "Nodes": f"{nodes:,}",
+                "Links": source,
                 "Search": search.value.capitalize(),
                 "Longest call": f"{durations.max():.3f} s",
                 "Median gap": f"{np.median(gaps):.1%}",
@@ -87,5 +95,32 @@ def _data_centre_links(nodes: int, random: np.random.Generator) -> LinkLookup:
         rtt *= 0.95 + 0.1 * (phases[sources, None] * phases[targets] % 1)
         rate = np.minimum(rates[sources, None], rates[targets]) / np.array([1, 1, 4])[tier]
         return Links(rtt, 65536 / rate, rtt, rate)
+
+    return links
+
+
+def _through_snapshot(truth: LinkLookup, count: int) -> LinkLookup:
+    """As a scheduler sees them: a few peers of each node measured, the rest estimated."""
+    random, names, measured = np.random.default_rng(0), [f"node-{x}" for x in range(count)], []
+    for source in range(count):
+        peers = (source + 1 + random.choice(count - 1, MEASURED_PEERS, replace=False)) % count
+        _, _, [rtts], [rates] = truth(np.array([source]), peers)
+        measured += [
+            Link(
+                source=names[source],
+                target=names[peer],
+                latency=Latency(reachable=True, rtt_seconds=rtt),
+                bandwidth=Bandwidth(bytes_per_second=rate),
+            )
+            for peer, rtt, rate in zip(peers, rtts.tolist(), rates.tolist(), strict=True)
+        ]
+    nodes = [
+        MeasuredNode(name=name, site=str(at // RACK_SIZE % ZONES)) for at, name in enumerate(names)
+    ]
+    network = Network(Snapshot(generated_at=datetime.now(UTC), nodes=nodes, links=measured))
+
+    def links(sources: Indices, targets: Indices) -> Links:
+        block = network.matrix([names[x] for x in sources], [names[x] for x in targets])
+        return Links(*(getattr(block, field) for field in Links._fields))
 
     return links

@@ -1,6 +1,10 @@
 """The kernel's running sums against `evaluate`, which adds everything up afresh."""
 
 import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,3 +45,22 @@ def test_the_tally_is_what_evaluate_gives(nodes_seen):
             assert found.rank.cost + offset * problem.pod_count == pytest.approx(cost.total), seed
             outcomes.add(cost.fits)
     assert outcomes == {True, False}
+
+
+def test_it_gives_the_same_answers_uncompiled_where_indices_are_checked():
+    script = """
+from netcost_scheduler.solver import solve
+from tests.solver.problems import forever, random_problem
+for seed in range(8):
+    print(solve(random_problem(seed, 6, 5), seconds_left=forever, max_work=8000).cost.rank)
+"""
+    compiled, interpreted = (
+        subprocess.check_output(
+            [sys.executable, "-W", "error::RuntimeWarning", "-c", script],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"NUMBA_DISABLE_JIT": disabled},
+            timeout=120,
+        )
+        for disabled in "01"
+    )
+    assert compiled == interpreted

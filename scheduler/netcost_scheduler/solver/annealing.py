@@ -18,7 +18,7 @@ class _Heat(NamedTuple):
     """By what factor the temperature falls before the final quench."""
 
 
-_HOT, _WARM, _COOL = _Heat(1, 3, 4), _Heat(0.3, 1, 2.5), _Heat(0.02, 0.2, 3)
+_HOT, _WARM, _COOL = _Heat(0.9, 2.2, 2.5), _Heat(0.4, 1.1, 2), _Heat(0.02, 0.2, 3)
 
 _STEP_WORK = 50_000
 _FEWEST_STEPS = 10
@@ -59,7 +59,7 @@ def _cool(start: Finding, heat: _Heat, work: int, random: np.random.Generator) -
     region = start.region
     layout = region.lay_out(start.places)
     walk = kernel.Walk(
-        dice=random.integers(2**63, size=1, dtype=np.uint64),
+        dice=random.integers(1, 2**63, size=1, dtype=np.uint64),
         fault_price=np.array([region.random_cost / len(start.places)]),
         movers=np.empty_like(start.places),
         best=layout.node_of.copy(),

@@ -182,12 +182,12 @@ def _count(rules: Rules, layout: Layout, role: int, node: int, sign: int) -> Non
     if kind == SPREAD:
         count = layout.counts[rule, domain, PODS] + layout.counts[rule, domain, RUNNING]
         above_floor = count - layout.levels[rule, 1]
-        layout.levels[rule, 2] += (above_floor == 0) - (above_floor == sign)
+        layout.levels[rule, 2] += int(above_floor == 0) - int(above_floor == sign)
         if above_floor < 0 or layout.levels[rule, 2] == 0:
             level = _spread_level(rules, layout, rule)
     layout.levels[rule, 0] = level
     if kind == REDUNDANCY:
-        layout.tally[LOST] += (level < 2) - (before < 2)
+        layout.tally[LOST] += int(level < 2) - int(before < 2)
     else:
         layout.tally[FAULTS] += FAULT * (level - before)
 
@@ -342,12 +342,13 @@ def build(
 
 @inlined
 def _roll(walk: Walk) -> int:
-    """63 random bits, by SplitMix64."""
-    walk.dice[0] += np.uint64(0x9E3779B97F4A7C15)
+    """63 random bits, by xorshift64. Having no product to overflow, it also runs uncompiled."""
     bits = walk.dice[0]
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))  # type: ignore[return-value]
+    bits ^= bits << np.uint64(13)
+    bits ^= bits >> np.uint64(7)
+    bits ^= bits << np.uint64(17)
+    walk.dice[0] = bits
+    return int(np.int64(bits >> np.uint64(1)))
 
 
 @inlined
