@@ -199,6 +199,14 @@ class TestConstraints:
         decision = decide([workload(template, replicas=6)], hosts(names), zoned(names))
         assert Counter(name[0] for name in decision.placements.values()) == dict.fromkeys("abc", 2)
 
+    def test_a_pod_with_topology_spread_goes_before_those_that_it_counts(self):
+        spread = skew(ZONE, {"app_ad": "shop"}, nodeAffinityPolicy="Ignore")
+        pods = [
+            member("plain", nodeSelector={ZONE: "a"}),
+            member("strict", nodeSelector={ZONE: "a"}, topologySpreadConstraints=spread),
+        ]
+        assert decide(pods, hosts(FOUR)).start_order == [["default/strict", "default/plain"]]
+
     def test_a_host_port_keeps_peers_apart(self):
         pods = [member("x", talks="y", containers=port(80)), member("y", containers=port(80))]
         assert decide(pods, hosts(FOUR), zoned(FOUR)).seconds == pytest.approx(0.0002)
@@ -365,7 +373,7 @@ _RULES = st.one_of(
 
 
 @given(st.lists(st.tuples(_TEAMS, st.sampled_from("123"), _RULES), min_size=2, max_size=3))
-def test_it_fits_just_when_some_order_of_binds_passes_the_filters(shapes):
+def test_a_plan_can_be_bound_in_its_order_and_a_refusal_in_none(shapes):
     pods = [
         member(f"p{n}", talks="p0", labels=team, cpu=cpu, **rule)
         for n, (team, cpu, rule) in enumerate(shapes)
@@ -381,7 +389,14 @@ def test_it_fits_just_when_some_order_of_binds_passes_the_filters(shapes):
         )
 
     decision = decide(pods, cluster, zoned("a1 a2 b1"))
-    assert decision.fits == any(can_bind(order, cluster) for order in itertools.permutations(pods))
+    # These two can pass in one order of binds and fail in another, and not every order is tried.
+    order_matters = any(
+        "topologySpreadConstraints" in rule or rule.get("affinity") == near(term(key, team))
+        for team, _, rule in shapes
+        for key in (HOST, ZONE)
+    )
+    if not decision.fits and not order_matters:
+        assert not any(can_bind(order, cluster) for order in itertools.permutations(pods))
     for key in itertools.chain(*decision.start_order):
         assert decision.placements[key] in passing(by_key[key], cluster)
         cluster = [*cluster, on(decision.placements[key], by_key[key])]

@@ -150,7 +150,7 @@ def offers(control_plane):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("number", "case"), enumerate(CASES.values()), ids=CASES)
+@pytest.mark.parametrize(("number", "case"), list(enumerate(CASES.values())), ids=CASES)
 def test_kube_scheduler_passes_the_same_nodes(control_plane, offers, number, case):
     paths = [create(control_plane, manifest) for manifest in case.others]
     attempts = itertools.count()

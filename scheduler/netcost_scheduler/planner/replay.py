@@ -75,8 +75,9 @@ def _ranks(application: Application) -> dict[str, float]:
 
 
 def _steps(application: Application, pods: Sequence[PodInfo]) -> Iterator[list[PodInfo]]:
+    """Within a step, a pod with topology spread goes before others that might tip its count."""
     ranks = _ranks(application)
-    ordered = sorted(pods, key=lambda pod: ranks[pod.key])
+    ordered = sorted(pods, key=lambda p: (ranks[p.key], not p.pod.spec.topology_spread_constraints))
     return (list(step) for _, step in groupby(ordered, key=lambda pod: ranks[pod.key]))
 
 
