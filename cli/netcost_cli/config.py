@@ -42,14 +42,16 @@ class Command(click.Command):
             return
         from netcost.formats.yaml import parse_document  # Most probes never need the YAML parser.
 
-        document = parse_document(read_text(path), origin=str(path)) or {}
+        document = parse_document(read_text(path), origin=str(path), keep_nulls=True) or {}
         if not isinstance(document, dict):
             raise InputError(f"{path}: expected lines like `option: value`")
         defaults = {}
         for spelling, value in document.items():
             key = str(spelling).lstrip("-").replace("_", "-").lower()
             if option := self._options.get(key):
-                defaults[str(option.name)] = _checked(ctx, option, value, f"{path}: `{spelling}`")
+                origin = f"{path}: `{spelling}`"
+                if value is not None:
+                    defaults[str(option.name)] = _checked(ctx, option, value, origin)
             elif key not in self._ignored_keys:
                 close = difflib.get_close_matches(key, self._options, n=1)
                 hint = f"; did you mean `{close[0]}`?" if close else ""

@@ -37,8 +37,9 @@ class Structured(click.ParamType[Any]):
         from netcost.formats.yaml import parse_document
 
         try:
-            data = parse_document(value, origin="the value") if isinstance(value, str) else value
-            return self._build(data)
+            if isinstance(value, str):
+                value = parse_document(value, origin="the value", keep_nulls=True)
+            return self._build(value)
         except InputError as error:
             self.fail(str(error), param, ctx)
 

@@ -33,14 +33,17 @@ for _tag in ("bool", "int", "float", "timestamp", "binary", "set", "omap", "pair
     yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _TextLoader.construct_scalar, _TextLoader)
 
 
-def parse_documents(text: str, *, origin: str) -> list[Any]:
-    """Every document in the text that is not empty. `origin` names the text in errors."""
+def parse_documents(text: str, *, origin: str, keep_nulls: bool = False) -> list[Any]:
+    """Every document in the text that is not empty. `origin` names the text in errors.
+
+    `keep_nulls` is for settings in which a key alone has a meaning.
+    """
     try:
         documents = _parse_json(text)
         if documents is None:
             _check_shape(text, origin)
             documents = list(yaml.load_all(text, _TextLoader))
-        return [_without_nulls(document) for document in documents if document is not None]
+        return [_copy(document, keep_nulls) for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}") from None
@@ -50,9 +53,9 @@ def parse_documents(text: str, *, origin: str) -> list[Any]:
         raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def parse_document(text: str, *, origin: str) -> Any:
+def parse_document(text: str, *, origin: str, keep_nulls: bool = False) -> Any:
     """The text's only document, or None if it has none."""
-    documents = parse_documents(text, origin=origin)
+    documents = parse_documents(text, origin=origin, keep_nulls=keep_nulls)
     if len(documents) > 1:
         raise InputError(f"{origin}: expected one YAML document, found {len(documents)}")
     return documents[0] if documents else None
@@ -96,9 +99,10 @@ def _check_shape(text: str, origin: str) -> None:
             raise InputError(f"{origin}: aliases expand to over {MAX_ALIASED_VALUES:,} values")
 
 
-def _without_nulls(data: Any) -> Any:
+def _copy(data: Any, keep_nulls: bool) -> Any:
+    """Copying also unfolds aliases, and fails on one that holds itself."""
     if isinstance(data, dict):
-        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+        return {k: _copy(v, keep_nulls) for k, v in data.items() if keep_nulls or v is not None}
     if isinstance(data, list):
-        return [_without_nulls(value) for value in data]
+        return [_copy(value, keep_nulls) for value in data]
     return data

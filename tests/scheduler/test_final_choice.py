@@ -52,6 +52,7 @@ def test_gpu_load_counts_unreadable_and_just_taken_gpus_as_busy(resource):
     [
         (None, {"LoadVariationRiskBalancing": 10}),
         ("Peaks", {"Peaks": 10}),
+        ({"Peaks": None}, {"Peaks": 10}),
         ({"Peaks": {"weight": "0"}}, {"LoadVariationRiskBalancing": 10}),
         ({"LoadVariationRiskBalancing": {"weight": "0"}}, {}),
         (

@@ -44,7 +44,7 @@ _ACCOUNT = Parsed("namespace/name", _parse_account)
 @options.scheduler_names
 @click.option("--site-label", default=labels.ZONE, help="The node label that names its site.")
 @options.cost
-@click.option("--bandwidth/--no-bandwidth", default=True, help="Whether to test bandwidth at all.")
+@click.option("--no-bandwidth", is_flag=True, help="Run no bandwidth tests.")
 @click.option(
     "--bandwidth-selector",
     type=Parsed("selector", parse_selector),
@@ -96,7 +96,7 @@ def command(
     token_audience: str,
     scheduler_names: tuple[str, ...],
     site_label: str,
-    bandwidth: bool,
+    no_bandwidth: bool,
     bandwidth_selector: LabelSelector,
     bandwidth_interval: float,
     bandwidth_cap: float | None,
@@ -119,7 +119,7 @@ def command(
     settings = ExporterSettings(
         cost=CostSettings(**{name: value for name, value in cost.items() if value is not None}),
         bandwidth=BandwidthSettings(
-            enabled=bandwidth,
+            enabled=not no_bandwidth,
             selector=bandwidth_selector,
             interval_seconds=bandwidth_interval,
             cap_bytes_per_second=bandwidth_cap,

@@ -80,9 +80,9 @@ def _by_plugin(data: object) -> dict[str, dict[str, Any]]:
     if not isinstance(data, dict | None):
         raise InputError("expected plugins by name, like {TargetLoadPacking: {weight: 10}}")
     for name, fields in (data or {}).items():
-        if not isinstance(fields, dict):
+        if not isinstance(fields, dict | None):
             raise InputError(f"{_known(str(name))}: expected its arguments, like {{weight: 10}}")
-    return {_known(str(name)): fields for name, fields in (data or {}).items()}
+    return {_known(str(name)): fields or {} for name, fields in (data or {}).items()}
 
 
 def _known(name: str) -> str:
