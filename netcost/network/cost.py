@@ -19,8 +19,6 @@ def proven_loss(latency: Latency) -> float | None:
 
     Unforgiven, one loss in a hundred would add several times a data centre's round trip.
     """
-    if latency.mtu_black_hole:
-        return 1.0
     if latency.loss_ratio is None or not latency.packets:
         return latency.loss_ratio
     sent = latency.packets

@@ -70,6 +70,7 @@ class Network:
         self._proven_loss = column(
             [proven_loss(x) if x and x.reachable else None for x in latencies]
         )
+        self._black_hole = column([x.mtu_black_hole if x else None for x in latencies])
         self._age = column([x.age_seconds if x else None for x in latencies])
         bandwidths = [link.bandwidth for link in snapshot.links]
         self._bandwidth = column([x.bytes_per_second if x else None for x in bandwidths])
@@ -136,7 +137,9 @@ class Network:
         else:
             factors = np.array(load_factors(self._nodes, settings))
         # An input still missing here is missing everywhere, so leaving it out favours no node.
-        latency = rtt + fill(proven, 0.0) * settings.retransmit_timeout
+        # A black hole loses every message of a typical size.
+        black_hole = fill(self._black_hole[forth], self._black_hole[back]) == 1
+        latency = rtt + np.where(black_hole, 1.0, fill(proven, 0.0)) * settings.retransmit_timeout
         latency += settings.site_penalty * (sites[0] != sites[1])
         transfer = np.where(np.isnan(rtt), np.nan, fill(settings.message_bytes / bandwidth, 0.0))
         loss = valued(fill(fill(self._loss[forth], self._loss[back]), proven))

@@ -136,9 +136,10 @@ def test_only_proven_loss_costs(lost, sent, low, high):
     assert low <= proven_loss(latency) <= high
 
 
-def test_a_black_hole_costs_a_whole_timeout():
-    taken = snapshot("ab", [link("ab", 0.001, loss_ratio=0, mtu_black_hole=True)])
-    assert cell(taken, "ab").cost_seconds.item() == pytest.approx(0.201)
+def test_a_black_hole_costs_its_own_pair_a_whole_timeout():
+    taken = snapshot("abc", [link("ab", 0.001, loss_ratio=0, mtu_black_hole=True)])
+    costs = [cell(taken, ends).cost_seconds.item() for ends in ("ab", "ba", "ac")]
+    assert costs == pytest.approx([0.201, 0.201, 0.001])
 
 
 def test_sites_follow_labels_and_else_short_round_trips():
