@@ -145,6 +145,12 @@ def test_host_network_omits_the_sysctl_that_would_stop_the_pod():
     assert "sysctls" not in spec["securityContext"]
 
 
+def test_a_probe_on_a_chosen_interface_is_not_checked_at_the_pods_address():
+    (container,) = pod_spec(render({"probe": {"interface": "eth1"}}), "probe")["containers"]
+    assert "--interface=eth1" in container["args"]
+    assert "readinessProbe" not in container
+
+
 def test_nvml_sees_every_gpu_and_requests_none():
     spec = pod_spec(render({"probe": {"nvml": {"enabled": True}}}), "probe")
     (container,) = spec["containers"]

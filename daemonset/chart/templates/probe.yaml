@@ -77,9 +77,12 @@ spec:
             - {name: echo-udp, containerPort: {{ .Values.probe.port }}, protocol: UDP}
             - {name: echo-tcp, containerPort: {{ .Values.probe.port }}, protocol: TCP}
             - {name: bandwidth, containerPort: {{ .Values.probe.bandwidthPort }}, protocol: TCP}
+          {{- /* The kubelet would check the pod's own address, not the chosen interface's. */}}
+          {{- if not .Values.probe.interface }}
           readinessProbe:
             tcpSocket: {port: echo-tcp}
             periodSeconds: 5
+          {{- end }}
           volumeMounts:
             {{- include "netcost.volumeMounts" . | nindent 12 }}
             - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
