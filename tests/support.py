@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 
 async def eventually(condition, timeout=10):
@@ -24,3 +25,8 @@ async def running(endless):
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
+
+
+def children():
+    """The ids of the processes that the test's own thread has started."""
+    return set(map(int, Path("/proc/thread-self/children").read_text().split()))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
 from netcost.errors import NetcostError
@@ -43,6 +43,14 @@ async def _own_addresses(settings: ProbeSettings) -> Sequence[str]:
     while not (addresses := interfaces.addresses_of(settings.interface)):  # noqa: ASYNC110
         await asyncio.sleep(1)
     return addresses
+
+
+def pauses() -> Iterator[float]:
+    """Between tries to reach the exporter. Random, so that the probes do not all come at once."""
+    longest = _FIRST_PAUSE_SECONDS
+    while True:
+        yield longest * random.uniform(0.25, 1)
+        longest = min(2 * longest, _LONGEST_PAUSE_SECONDS)
 
 
 class Agent:
@@ -100,7 +108,7 @@ class Agent:
         await self._collectors.sample(window_seconds=self._work.load_window_seconds)
 
     async def _stay_connected(self) -> None:
-        pause, complaint = _FIRST_PAUSE_SECONDS, None
+        waits, complaint = pauses(), None
         while True:
             began = time.monotonic()
             try:
@@ -115,9 +123,9 @@ class Agent:
             self._session = None
             await self._tester.assign(None)
             self._pinger.unhush()
-            lasted = time.monotonic() - began > REPORT_SECONDS
-            pause = _FIRST_PAUSE_SECONDS if lasted else min(2 * pause, _LONGEST_PAUSE_SECONDS)
-            await asyncio.sleep(pause * random.uniform(0.25, 1))
+            if time.monotonic() - began > REPORT_SECONDS:
+                waits = pauses()
+            await asyncio.sleep(next(waits))
 
     def _hello(self) -> Hello:
         can_test = iperf3_is_installed()

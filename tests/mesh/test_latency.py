@@ -1,6 +1,13 @@
+from contextlib import closing
+from statistics import median
+
 import pytest
 
 from lab.waiting import wait_for
+from netcost.model.protocol import Peer
+from netcost_probe.health import Health
+from netcost_probe.latency.pinger import Pinger
+from tests.support import eventually
 
 WITHOUT_RAW_SOCKETS = ("setpriv", "--bounding-set=-net_raw", "--inh-caps=-net_raw")
 
@@ -89,3 +96,17 @@ def test_a_chosen_interface_is_measured_once_it_has_an_address(start_mesh):
     mesh.probes["b"].terminate()
     assert mesh.probes["b"].wait(30) == 0
     assert mesh.node("b")["state"] == "no_probe"
+
+
+async def test_the_round_trip_does_not_grow_with_the_number_of_peers(network):
+    async def typical_rtt(count):
+        pinger.assign([Peer(name=str(n), address=f"127.0.1.{n + 1}", port=1) for n in range(count)])
+        await eventually(lambda: len(pinger.report()) == count)
+        return median(link.latency.rtt_seconds for link in pinger.report())
+
+    with network.add_host("a").inside():
+        pinger = Pinger(["127.0.0.1"], Health(), on_news=lambda: None)
+        with closing(pinger):
+            few, many = await typical_rtt(3), await typical_rtt(250)
+    # Timed in the program, it would grow by about the factor of the peers.
+    assert many < 5 * few

@@ -13,12 +13,7 @@ from netcost.model.protocol import Fetch, Serve
 from netcost.model.units import GIB, MBIT, MIB
 from netcost_probe.bandwidth.tester import BandwidthTester
 from netcost_probe.health import Health
-from tests.support import eventually
-
-
-def children():
-    lists = Path("/proc/self/task").glob("*/children")
-    return {int(pid) for listing in lists for pid in listing.read_text().split()}
+from tests.support import children, eventually
 
 
 def open_descriptors():
