@@ -9,6 +9,7 @@ import click
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
+from netcost.formats.yaml import parse_document
 from netcost_cli.values import Structured
 
 
@@ -40,8 +41,6 @@ class Command(click.Command):
     def _load(self, ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
         if path is None:
             return
-        from netcost.formats.yaml import parse_document  # Most probes never need the YAML parser.
-
         document = parse_document(read_text(path), origin=str(path), keep_nulls=True) or {}
         if not isinstance(document, dict):
             raise InputError(f"{path}: expected lines like `option: value`")

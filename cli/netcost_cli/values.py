@@ -7,6 +7,7 @@ import click
 
 from netcost.client import parse_url
 from netcost.errors import InputError
+from netcost.formats.yaml import parse_document
 from netcost.model import units
 from netcost.model.addresses import parse_endpoint
 
@@ -34,8 +35,6 @@ class Structured(click.ParamType[Any]):
         self._build = build
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from netcost.formats.yaml import parse_document
-
         try:
             if isinstance(value, str):
                 value = parse_document(value, origin="the value", keep_nulls=True)

@@ -61,7 +61,8 @@ class ClusterFollower:
             *new.metadata.labels,
             *new.metadata.annotations,
         }
-        if ours and _asks_for_update(new) and not (old and _asks_for_update(old)):
+        asked_before = old and labels.asks_for_update(old.metadata.labels)
+        if ours and labels.asks_for_update(new.metadata.labels) and not asked_before:
             self._remeasure(new.spec.node_name, cause=f"the label of pod {new.key}")
 
     def _remeasure(self, node: str, *, cause: str) -> None:
@@ -76,7 +77,3 @@ def _absence(node: Node) -> Absence | None:
     if not node.ready:
         return "not_ready"
     return "drained" if node.spec.unschedulable else None
-
-
-def _asks_for_update(pod: Pod) -> bool:
-    return pod.metadata.labels.get(labels.UPDATE, "").lower() == "true"

@@ -9,7 +9,7 @@ from itertools import islice
 from netcost.client import ExporterClient
 from netcost.errors import NetcostError
 from netcost.model.api import Remeasurement, RemeasureRequest
-from netcost.model.labels import UPDATE
+from netcost.model.labels import UPDATE, asks_for_update
 from netcost.model.objects import Pod
 from netcost.model.units import format_duration
 from netcost_scheduler.cluster.view import Cluster
@@ -32,10 +32,6 @@ _POLL_SECONDS = 0.2
 _CONCURRENT_PODS = 16
 # Shares of the wait. A dead probe never answers, and must leave time for the steps that follow.
 _LATENCY_UNTIL, _BANDWIDTH_UNTIL = 0.4, 0.9
-
-
-def asks_for_update(pod: Pod) -> bool:
-    return pod.metadata.labels.get(UPDATE, "").lower() == "true"
 
 
 def pairs_to_test(candidates: Sequence[str], peers: Sequence[str]) -> list[tuple[str, str]]:
@@ -76,7 +72,7 @@ class Remeasurer:
 
     def holds(self, pending: PendingPod, offered: Sequence[str]) -> bool:
         """Whether the pod must wait. The first call starts its measurement."""
-        if not self._wait or not asks_for_update(pending.pod):
+        if not self._wait or not asks_for_update(pending.pod.metadata.labels):
             return False
         if pending.remeasuring is Remeasuring.NOT_BEGUN:
             pending.remeasuring = Remeasuring.RUNNING

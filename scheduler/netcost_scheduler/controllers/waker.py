@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from netcost.errors import NetcostError, RefusedError
+from netcost.serving import wait_and_clear
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.pending import PendingPod, PendingPods
 from netcost_scheduler.controllers.writer import Writer
@@ -35,10 +35,7 @@ class Waker:
 
     async def run(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._urgent.wait()
-            self._urgent.clear()
+            await wait_and_clear(self._urgent, _CHECK_SECONDS)
             await self.check()
 
     async def check(self) -> None:
