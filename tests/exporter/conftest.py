@@ -100,8 +100,18 @@ class Rig:
         self.following[name] = await self.stack.enter_async_context(following)
 
     async def kill(self, name):
+        """Ends the probe while its poll is open, as that of a real one nearly always is."""
         self.following[name].cancel()
         await asyncio.wait([self.following[name]])
+        session, path = self.exporter.store.members[name].session, self.probes[name].session
+
+        async def hung_up():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.client.poll(path, after=session.revision), 0.1)
+            await self.get("/healthz")
+            return session.hung_up
+
+        await eventually(hung_up)
 
     async def get(self, path):
         async with self.http.get(path, raise_for_status=True) as response:
