@@ -14,7 +14,7 @@ from netcost_probe.health import Health
 from netcost_probe.interfaces import route_mtu
 from netcost_probe.latency.icmp import IcmpTransport
 from netcost_probe.latency.path import METHODS
-from netcost_probe.latency.schedule import QUICK_PACKETS, Purpose, Schedule
+from netcost_probe.latency.schedule import INTERVAL_SECONDS, QUICK_PACKETS, Purpose, Schedule
 from netcost_probe.latency.tcp import TcpTransport
 from netcost_probe.latency.transport import TOKEN_BYTES, Transport
 from netcost_probe.latency.udp import UdpTransport
@@ -26,8 +26,9 @@ _TRANSPORTS: dict[Method, Callable[[str], Transport]] = {
     "udp": UdpTransport,
     "tcp": TcpTransport,
 }
-# Waking up costs more than a packet does, so packets go in batches.
-_TICK_SECONDS, _HURRIED_TICK_SECONDS = 0.25, 0.05
+# Waking up costs more than a packet does, but a large batch queues behind itself on the way.
+_BATCH = 5
+_IDLE_TICK_SECONDS, _HURRIED_TICK_SECONDS = 0.25, 0.05
 _MOST_PEERS_A_TICK = 64
 _MOST_BURSTS_A_TICK = 8
 _NEWS_PAUSE_SECONDS = 0.5
@@ -121,7 +122,8 @@ class Pinger:
             self._tell_news(now)
             hurried = self._send_due(now)
         finally:
-            self._tick_in(_HURRIED_TICK_SECONDS if hurried else _TICK_SECONDS)
+            pace = 0 if hurried else _BATCH * INTERVAL_SECONDS / max(len(self._schedules), 1)
+            self._tick_in(min(max(pace, _HURRIED_TICK_SECONDS), _IDLE_TICK_SECONDS))
 
     def _send_due(self, now: float) -> bool:
         """Sends one batch, longest waiting first. Returns whether more should follow soon."""
