@@ -19,6 +19,7 @@ class Forwarder:
         self._target = target
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
+        self._relays: set[asyncio.Task[object]] = set()
         self._thread = threading.Thread(target=self._run, name="forwarder", daemon=True)
         self._thread.start()
 
@@ -36,6 +37,10 @@ class Forwarder:
             await self._closing.wait()
 
     async def _relay(self, request: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        # asyncio lets go of a handler when its client does, and it would be collected half done.
+        if relay := asyncio.current_task():
+            self._relays.add(relay)
+            relay.add_done_callback(self._relays.discard)
         # Python 3.11 logs a connection handler that ends by being cancelled.
         with closing(client), suppress(OSError, asyncio.CancelledError):
             reply, server = await asyncio.open_connection(*self._target)
