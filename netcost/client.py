@@ -19,12 +19,15 @@ def parse_url(text: str) -> str:
     """An http(s) URL with no trailing slash. A bare `host:port` means http."""
     url = text.strip()
     url = (url if "://" in url else f"http://{url}").rstrip("/")
+    if "@" in url:
+        raise InputError("the URL may not hold a user name or password")
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
     except ValueError:
         valid = False
-    if not valid or not url.isprintable() or " " in url:
+    if not valid or not url.isprintable() or any(sign in url for sign in " ?#"):
         raise InputError(f"{text!r} is not a URL like http://127.0.0.1:2020")
     return url
 
@@ -130,9 +133,11 @@ class ExporterClient:
                 f"cannot reach the exporter at {self.url}: {describe_failure(error)}"
             ) from None
         if response.status >= 300 and response.status != 304:
+            tokenless = response.status == 401 and not (self._token or self._token_file)
             raise RefusedError(
                 f"the exporter at {self.url} answered {response.status}: "
-                f"{_detail(answer) or response.reason}",
+                f"{_detail(answer) or response.reason}"
+                f"{'; set NETCOST_TOKEN or --token-file' if tokenless else ''}",
                 status=response.status,
             )
         return response, answer

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from netcost.model import labels
@@ -16,6 +17,9 @@ class BandwidthSettings:
     node_bytes_a_day: int = 8 * GIB
     node_cross_site_bytes_a_day: int = 1 * GIB
     cluster_cross_site_bytes_a_day: int = 50 * GIB
+
+    def includes(self, node_labels: Mapping[str, str]) -> bool:
+        return self.enabled and self.selector.matches(node_labels)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,12 +82,17 @@ def _node(member: Member, site_label: str, now: float) -> MeasuredNode:
 
 
 def _links(source: Member, store: Store, now: float) -> Iterator[Link]:
-    """A drained or failed node's links are left out, so that they raise no network alarm."""
-    for name in sorted(source.latencies) if not source.absence else []:
+    for name in sorted(source.latencies):
         target, latency = store.members.get(name), source.latencies[name].aged(now)
-        if target and not target.absence and latency:
-            tested = source.bandwidths.get(name)
-            bandwidth = tested.aged(now, BANDWIDTH_EXPIRY_SECONDS) if tested else None
+        absences = {source.absence, target.absence} if target else {"not_ready"}
+        if "not_ready" in absences:
+            continue
+        # A drained node may be switched off at any time, which is no fault of the network.
+        if "drained" in absences and latency and not latency.reachable:
+            latency = None
+        tested = source.bandwidths.get(name)
+        bandwidth = tested.aged(now, BANDWIDTH_EXPIRY_SECONDS) if tested else None
+        if latency or (bandwidth and "drained" in absences):
             yield Link(source=source.name, target=name, latency=latency, bandwidth=bandwidth)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from netcost.errors import UnknownNodeError
 from netcost.model.measurements import EXPIRY_SECONDS, Bandwidth, Gpu, Latency, Load
-from netcost.model.protocol import Hello, PeerLatency, Report
+from netcost.model.protocol import Hello, Peer, PeerLatency, Report
 from netcost.model.snapshot import NodeState
 from netcost_exporter.sessions import Session
 
@@ -59,6 +59,8 @@ class Member:
     latencies: dict[str, Dated[Latency]] = field(default_factory=dict)
     bandwidths: dict[str, Dated[Bandwidth]] = field(default_factory=dict)
     """By target, like `latencies`."""
+    cut_off: dict[str, Peer] = field(default_factory=dict)
+    """Peers that were unreachable before the exporter started, and have not said hello since."""
 
     def state(self, now: float) -> NodeState:
         if self.absence:
@@ -98,6 +100,7 @@ class Store:
         for member in self.members.values():
             member.latencies.pop(name, None)
             member.bandwidths.pop(name, None)
+            member.cut_off.pop(name, None)
 
     def join(self, hello: Hello, now: float) -> Session:
         if not self.follows_cluster:
@@ -112,6 +115,8 @@ class Store:
                 self.leave(self.members[other.node])
         session = member.session = Session(hello, now)
         member.joined_at = now
+        for other_member in self.members.values():
+            other_member.cut_off.pop(hello.node, None)
         self.sessions[session.id] = session
         self.revise_all_work()
         return session
@@ -129,7 +134,7 @@ class Store:
         member.memory = dated(report.memory, now) if report.memory else member.memory
         member.gpus = [dated(gpu, now) for gpu in {gpu.id: gpu for gpu in report.gpus}.values()]
         for link in report.links:
-            if link.name != member.name and self._is_about_its_node(link, now):
+            if link.name != member.name and self._is_about_its_node(member, link, now):
                 self._record_link(member, link, now)
         self.has_seen_load |= bool(report.cpu or report.memory)
         self.revision += 1
@@ -144,11 +149,22 @@ class Store:
         if just_cut and target and back and back.value.reachable:
             target.latencies[source.name] = source.latencies[link.name]
 
-    def _is_about_its_node(self, link: PeerLatency, now: float) -> bool:
+    def _keep_cut_off(self, source: Member, link: PeerLatency, now: float) -> None:
+        """Has the link measured on, since without a value the node would look like any other."""
+        if link.port and not link.latency.reachable and link.name not in source.cut_off:
+            source.cut_off[link.name] = Peer(name=link.name, address=link.address, port=link.port)
+            if not self.follows_cluster:
+                self.members.setdefault(link.name, Member(name=link.name, joined_at=now))
+            self.revise_all_work()
+
+    def _is_about_its_node(self, source: Member, link: PeerLatency, now: float) -> bool:
         target = self.members.get(link.name)
         if target is None or target.session is None:
             # After a restart, probes report on peers that have yet to say hello.
-            return now < self._warm_at and (target is None or target.reported_at is None)
+            if now < self._warm_at and (target is None or target.reported_at is None):
+                self._keep_cut_off(source, link, now)
+                return True
+            return link.name in source.cut_off and not link.latency.reachable
         # An answer from a silent probe's address may come from whichever pod has it now.
         suspect = link.latency.reachable and target.session.is_silent(now)
         return link.address in target.session.addresses and not suspect
@@ -177,7 +193,7 @@ class Store:
                 if now - max(member.joined_at, member.reported_at or -math.inf) > after_seconds:
                     self.remove_node(member.name)
         for member in self.members.values():
-            for links in member.latencies, member.bandwidths:
+            for links in member.latencies, member.bandwidths, member.cut_off:
                 for name in links.keys() - self.members.keys():
                     if now - member.joined_at > after_seconds:
                         del links[name]

@@ -132,6 +132,8 @@ class KubeApi:
             if in_pod and not self._kubeconfig:
                 source = "the pod's service account"
                 loader.load_incluster_config(self._configuration, try_refresh_token=False)
+            elif not _any_exists(source):
+                raise FileNotFoundError("there is no such file; give --kubeconfig")
             else:
                 await loader.load_kube_config(
                     source, self._context, self._configuration, persist_config=False
@@ -140,3 +142,7 @@ class KubeApi:
             reason = " ".join(str(error).split())
             raise InputError(f"cannot load Kubernetes access from {source}: {reason}") from None
         self._loaded_at = time.monotonic()
+
+
+def _any_exists(paths: str) -> bool:
+    return any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))

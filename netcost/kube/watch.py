@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from netcost.errors import NetcostError, RefusedError
+from netcost.errors import ConnectionFailedError, NetcostError, RefusedError
 from netcost.kube.api import KubeApi
 from netcost.model.objects import KubeObject
 
@@ -48,7 +48,10 @@ async def list_objects(
     paging = {"limit": str(_PAGE_SIZE)}
     while True:
         answer = await api.call("GET", path, query={**(query or {}), **paging})
-        page = msgspec.json.decode(answer, type=_Page)
+        try:
+            page = msgspec.json.decode(answer, type=_Page)
+        except msgspec.DecodeError as error:
+            raise ConnectionFailedError(f"{path} is no Kubernetes list: {error}") from None
         objects += filter(None, (_decode(item, kind) for item in page.items or []))
         if not page.metadata.more:
             return objects, page.metadata.version

@@ -69,11 +69,13 @@ class Welcome(Struct, kw_only=True):
     session: str
 
 
-class PeerLatency(Struct, frozen=True, kw_only=True):
+class PeerLatency(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: Name
     address: Name
     """The address that was measured, which the peer may have left since."""
     latency: Latency
+    port: Port | None = None
+    """Given with an unreachable peer, which cannot tell a restarted exporter itself."""
 
 
 class TaskStatus(Struct, frozen=True, kw_only=True):
@@ -131,7 +133,7 @@ class Work(Struct, kw_only=True):
     revision: int
     peers: list[Peer] = []
     hushed: list[str] = []
-    """Peers whose path carries a bandwidth test, so that a packet would time the test's queue."""
+    """Peers whose path carries a bandwidth test, where a packet would time the test's queue."""
     refresh: int = 0
     """When this number changes to one other than 0, measure latency and load at once."""
     task: Serve | Fetch | None = None

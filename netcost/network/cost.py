@@ -38,12 +38,18 @@ def gpu_utilization(node: MeasuredNode) -> float:
 def load_factors(nodes: Sequence[MeasuredNode], settings: CostSettings) -> list[float]:
     """How much each node's load multiplies the cost of reaching it.
 
-    Unknown CPU counts as fully busy, unless it is unknown everywhere and so favours no node.
+    Unknown CPU counts as fully busy, unless it is unknown everywhere and so favours no node. A node
+    of which nothing is known may have GPUs too, if any other has.
     """
     unknown_cpu = 1.0 if any(node.cpu for node in nodes) else 0.0
+    unknown_gpu = unknown_cpu if any(node.gpus for node in nodes) else 0.0
+
+    def gpu(node: MeasuredNode) -> float:
+        return gpu_utilization(node) if node.cpu or node.memory or node.gpus else unknown_gpu
+
     return [
         1
         + settings.cpu_weight * (node.cpu.latest if node.cpu else unknown_cpu)
-        + settings.gpu_weight * gpu_utilization(node)
+        + settings.gpu_weight * gpu(node)
         for node in nodes
     ]

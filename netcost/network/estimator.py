@@ -1,6 +1,7 @@
 """Cautious estimates for pairs that were not measured."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netcost.network.pairs import Floats, Indices, PairIndex, fill
 
@@ -23,3 +24,8 @@ class WorstSeen:
     def between(self, sources: Indices, targets: Indices) -> Floats:
         at = self._index.find(np.minimum(sources, targets), np.maximum(sources, targets))
         return fill(self._worst[at], self._anywhere)
+
+    def all_failed(self, sources: Indices, targets: Indices) -> NDArray[np.bool_]:
+        """Where links between two sites were measured, and none of them gave a value."""
+        at = self._index.find(np.minimum(sources, targets), np.maximum(sources, targets))
+        return np.asarray((at >= 0) & np.isnan(self._worst[at]) & (sources != targets))

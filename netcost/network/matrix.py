@@ -77,7 +77,10 @@ class Network:
         self._lower_bound = column([x.lower_bound if x else None for x in bandwidths])
 
         ends = self._site[sources], self._site[targets]
-        self._worst_rtt = WorstSeen(*ends, self._rtt[:-1], np.fmax)
+        pinged = ~np.isnan(self._reachable[:-1])
+        self._worst_rtt = WorstSeen(
+            ends[0][pinged], ends[1][pinged], self._rtt[:-1][pinged], np.fmax
+        )
         self._worst_loss = WorstSeen(*ends, self._proven_loss[:-1], np.fmax)
         self._worst_bandwidth = WorstSeen(*ends, self._bandwidth[:-1], np.fmin)
 
@@ -114,7 +117,8 @@ class Network:
 
         diagonal = _same_names(sources, targets)
         cut = fill(self._reachable[forth], self._reachable[back]) == 0
-        down = self._down[rows] | self._down[columns]
+        # Where all links between two sites are cut, a working link elsewhere is no estimate.
+        down = self._down[rows] | self._down[columns] | (self._worst_rtt.all_failed(*sites) & ~cut)
         overriding = [(diagonal, State.SELF), (down, State.UNKNOWN), (cut, State.UNREACHABLE)]
         state = _first_true(
             *overriding,

@@ -24,25 +24,41 @@ from netcost_probe.settings import ProbeSettings
 log = logging.getLogger(__name__)
 
 _FRESH_CPU_SECONDS = 0.5
+_INTERFACE_SECONDS = 5.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5.0
 
 
 async def run_probe(settings: ProbeSettings, exporter: ProbeClient) -> None:
-    addresses = await _own_addresses(settings)
     async with exporter:
-        await Agent(settings, addresses, exporter).run()
+        if settings.interface is None:
+            if not settings.addresses:
+                log.warning("the address is empty, so only this node's load is measured")
+            for address in settings.addresses:
+                if not interfaces.bindable(address):
+                    log.warning("--address %s is not this host's; is it behind NAT?", address)
+            await Agent(settings, settings.addresses, exporter).run()
+        else:
+            await _follow_interface(settings.interface, settings, exporter)
 
 
-async def _own_addresses(settings: ProbeSettings) -> Sequence[str]:
-    if settings.interface is None:
-        if not settings.addresses:
-            log.warning("the address is empty, so only this node's load is measured")
-        return settings.addresses
-    if not interfaces.addresses_of(settings.interface):
-        log.warning("waiting for %s to get an address", settings.interface)
-    while not (addresses := interfaces.addresses_of(settings.interface)):  # noqa: ASYNC110
-        await asyncio.sleep(1)
-    return addresses
+class _RenumberedError(NetcostError):
+    pass
+
+
+async def _follow_interface(name: str, settings: ProbeSettings, exporter: ProbeClient) -> None:
+    """Runs an agent on the interface's addresses, and a new one whenever they change."""
+
+    async def notice_change(addresses: Sequence[str]) -> None:
+        while interfaces.addresses_of(name) == addresses:  # noqa: ASYNC110
+            await asyncio.sleep(_INTERFACE_SECONDS if addresses else 1)
+        raise _RenumberedError
+
+    while True:
+        addresses = interfaces.addresses_of(name)
+        if not addresses:
+            log.warning("waiting for %s to get an address", name)
+        with suppress(_RenumberedError):
+            await run_together(Agent(settings, addresses, exporter).run(), notice_change(addresses))
 
 
 def pauses() -> Iterator[float]:
@@ -76,6 +92,7 @@ class Agent:
     async def run(self) -> None:
         with closing(self._responder), closing(self._pinger):
             try:
+                await self._sample_load()  # So that the first report lists the GPUs.
                 await run_together(self._sample(), self._stay_connected())
             finally:
                 await self._tester.assign(None)

@@ -25,6 +25,7 @@ class PretendProbe:
     def __init__(self, hello, report, rtt):
         self.hello, self.report, self.rtt = hello, report, rtt
         self.rate, self.work, self.fetched = 1e8, Work(revision=0), []
+        self.transferred_bytes = 10 * MIB
 
     async def join(self, client):
         self.client, self.hello.ledger = client, self.work.ledger
@@ -60,7 +61,9 @@ class PretendProbe:
             if self.rate is None:
                 return TaskStatus(id=task.id, state="failed", error="busy", transferred_bytes=0)
             rate = Bandwidth(bytes_per_second=self.rate)
-            return TaskStatus(id=task.id, state="done", bandwidth=rate, transferred_bytes=10 * MIB)
+            return TaskStatus(
+                id=task.id, state="done", bandwidth=rate, transferred_bytes=self.transferred_bytes
+            )
         return None
 
 

@@ -52,7 +52,7 @@ async def test_the_nodes_are_the_clusters(cluster, rig):
     down = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     cluster.request("PATCH", "/api/v1/nodes/b/status", down)
     await rig.wait_for_states(a="drained", b="not_ready", c="ready")
-    assert await rig.links() == {}
+    assert "netcost_link_up{" not in await rig.get("/metrics")
 
     cluster.kubectl("uncordon", "a")
     cluster.kubectl("delete", "node", "b")

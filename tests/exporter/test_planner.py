@@ -26,7 +26,7 @@ class Mesh:
     def __init__(self, sites, **settings):
         self.sites = {f"n{number}": site for number, site in enumerate(sites)}
         self.store, settings = Store(follows_cluster=False, now=0), BandwidthSettings(**settings)
-        self.requests, self.budgets = Requests(self.store), Budgets(settings, 0)
+        self.requests, self.budgets = Requests(self.store, settings), Budgets(settings, 0)
         self.planner = Planner(self.store, self.requests, self.budgets, settings)
         for number, name in enumerate(self.sites):
             address, labels = f"127.0.1.{number + 1}", {"name": name}
@@ -60,7 +60,7 @@ def all_tests(rounds):
     return [test for planned in rounds if planned for test in planned.tests]
 
 
-@given(st.lists(st.integers(0, 2), min_size=1, max_size=8))
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=7))
 def test_the_first_sweep_tests_each_link_once_and_none_disturbs_another(sites):
     mesh = Mesh(sites)
     rounds = mesh.sweep()
@@ -80,7 +80,7 @@ def test_four_nodes_take_the_fewest_rounds_possible(sites, rounds):
 def test_a_round_hushes_its_nodes_and_its_crossing_and_no_other_link():
     mesh = Mesh("aaabbc", selector=parse_selector("name in (n0,n3)"))
     planned = mesh.round(0)
-    quiet = {pair for pair in combinations(mesh.sites, 2) if planned.has_room_for(*pair)}
+    quiet = {pair for pair in combinations(mesh.sites, 2) if planned.is_clear(*pair)}
     assert quiet == {("n1", "n2"), ("n1", "n5"), ("n2", "n5"), ("n4", "n5")}
 
 
@@ -104,19 +104,41 @@ def test_a_tenant_that_asks_in_a_loop_gets_no_more_than_the_budgets(sites):
 
 def test_the_cluster_has_one_budget_across_sites():
     tests = all_tests(Mesh("aabbcc", cluster_cross_site_bytes_a_day=400 * MIB).sweep())
-    assert 84 * MIB < sum(test.max_bytes for test in tests if test.crosses_sites) <= 100 * MIB
+    assert 59 * MIB < sum(test.max_bytes for test in tests if test.crosses_sites) <= 75 * MIB
     assert sum(not test.crosses_sites for test in tests) == 6
 
 
 def test_routine_tests_go_on_but_leave_enough_for_a_request():
     mesh = Mesh("aaaa")
     mesh.sweep()
-    assert mesh.round(3599) is None
     routine = all_tests(mesh.round(now) for now in range(3600, 2 * DAY, 600))
     assert set(map(ends, routine)) == set(permutations(mesh.sites, 2))
     asked = mesh.requests.submit(RemeasureRequest(), 2 * DAY)
     mesh.sweep(2 * DAY)
     assert mesh.requests.progress(asked.id).bandwidth.measured == 12
+
+
+def test_a_link_is_tested_again_after_the_interval():
+    mesh = Mesh("aa", interval_seconds=DAY, node_bytes_a_day=1000 * GIB)
+    mesh.sweep()
+    assert mesh.round(DAY - 1) is None
+    assert mesh.round(DAY).tests
+
+
+def test_a_first_sweep_that_outruns_the_budget_leaves_enough_for_a_request():
+    mesh = Mesh("abc" * 6)
+    assert len(all_tests(mesh.sweep())) < 18 * 17
+    asked = mesh.requests.submit(RemeasureRequest(pairs=[("n0", "n1"), ("n1", "n0")]), 0)
+    mesh.sweep()
+    assert mesh.requests.progress(asked.id).bandwidth.measured == 2
+
+
+def test_a_request_whose_turn_does_not_come_ends():
+    mesh = Mesh("aa")
+    asked = mesh.requests.submit(RemeasureRequest(), 0)
+    mesh.requests.expire(901)
+    skipped = mesh.requests.progress(asked.id).bandwidth.skipped
+    assert skipped == {"its turn did not come in time": 2}
 
 
 def test_a_link_that_keeps_failing_is_tried_less_and_less():
@@ -138,8 +160,8 @@ def test_tests_can_be_switched_off(settings, tested):
     mesh = Mesh("aaa", **settings)
     asked = mesh.requests.submit(RemeasureRequest(), 0)
     assert len(all_tests(mesh.sweep())) == tested
-    skipped = mesh.requests.progress(asked.id).bandwidth.skipped
-    assert skipped == {"bandwidth tests are switched off": 6 - tested}
+    progress = mesh.requests.progress(asked.id).bandwidth
+    assert (progress.total, progress.measured) == (tested, tested)
 
 
 def test_a_bucket_starts_at_a_quarter_and_fills_steadily_up_to_a_day():

@@ -3,12 +3,14 @@
 import asyncio
 
 import pytest
+from msgspec import Raw
 
 from netcost import RefusedError
 from netcost.model.api import Progress, RemeasureRequest
 from netcost.model.protocol import Hello
 from netcost.model.units import GIB, MIB
 from netcost_exporter.assignments.requests import Requests
+from netcost_exporter.settings import BandwidthSettings
 from netcost_exporter.store import Store
 from tests.support import eventually
 
@@ -73,7 +75,7 @@ async def test_what_cannot_be_measured_is_skipped_with_its_reason_and_keeps_its_
 def test_a_measurement_that_began_before_a_request_does_not_answer_it():
     store = Store(follows_cluster=False, now=0)
     store.join(Hello(node="a", addresses=[], port=1), 0)
-    requests = Requests(store)
+    requests = Requests(store, BandwidthSettings())
     asked = requests.submit(RemeasureRequest(), 10)
     requests.settle_node("a", began=9.9)
     assert requests.progress(asked.id).state == "running"
@@ -84,7 +86,7 @@ def test_a_measurement_that_began_before_a_request_does_not_answer_it():
 def test_too_many_open_requests_are_refused():
     store = Store(follows_cluster=False, now=0)
     store.join(Hello(node="a", addresses=[], port=1), 0)
-    requests = Requests(store)
+    requests = Requests(store, BandwidthSettings())
     for second in range(256):
         requests.submit(RemeasureRequest(), second)
     with pytest.raises(RefusedError, match="256 requests"):
@@ -119,3 +121,19 @@ async def test_restarts_of_a_probe_and_then_the_exporter_lose_no_rate_and_reset_
     await rig.restart()
     await rig.wait_for_links(2, "bandwidth")
     assert (balances(), rig.tests_run()) == (spent, tests_before)
+
+
+async def test_a_ledger_that_cannot_be_read_costs_only_itself(rig, caplog):
+    await rig.start()
+    await rig.client.hello(Hello(node="a", addresses=[], port=1, ledger=Raw(b'{"budget": "all"}')))
+    await rig.wait_for_states(a="ready")
+    assert "ignoring the ledger of a" in caplog.text
+
+
+async def test_a_test_whose_bytes_nobody_counted_is_charged_in_full(rig):
+    await rig.start()
+    receiver = await rig.add("a")
+    receiver.transferred_bytes = None
+    await rig.add("b")
+    await rig.wait_for_links(2, "bandwidth")
+    assert rig.exporter.coordinator.budgets.accounts["b"].sent_bytes["same_site"] == 256 * MIB

@@ -6,13 +6,13 @@ import tracemalloc
 import pytest
 
 from netcost import Network, State
-from netcost.model.measurements import Gpu, Latency, Load
+from netcost.model.measurements import Bandwidth, Gpu, Latency, Load
 from netcost.model.protocol import Hello, PeerLatency, Report
 from netcost_exporter.assignments.peers import peers_of
 from netcost_exporter.outputs.metrics import render_view
 from netcost_exporter.settings import ExporterSettings
 from netcost_exporter.snapshots import Views
-from netcost_exporter.store import Store
+from netcost_exporter.store import Dated, Store
 
 LATER = 100.0  # Past the warm-up.
 
@@ -28,7 +28,7 @@ def join(store, name, *addresses, now=LATER):
 
 def report_link(store, session, target, address, rtt=0.001, now=LATER):
     latency = Latency(reachable=bool(rtt), rtt_seconds=rtt)
-    link = PeerLatency(name=target, address=address, latency=latency)
+    link = PeerLatency(name=target, address=address, latency=latency, port=1)
     store.record(session, Report(links=[link]), now)
 
 
@@ -97,6 +97,16 @@ def test_a_node_that_is_cut_off_is_unreachable_both_ways_though_it_cannot_say_so
         assert states[0, 1] == states[1, 0] == State.UNREACHABLE
 
 
+def test_a_node_that_is_cut_off_across_a_restart_stays_unreachable_until_it_says_hello(store):
+    a = join(store, "a", "127.0.0.1", now=1)
+    for now in 1, 400:
+        report_link(store, a, "b", "127.0.0.2", rtt=None, now=now)
+        assert peers(store, "a") == {"b": "127.0.0.2"}
+        assert view(store, now).network.matrix().state[0, 1] == State.UNREACHABLE
+    join(store, "b", "127.0.0.3", now=400)
+    assert [peer.address for peer in peers_of(store.members["a"], store)] == ["127.0.0.3"]
+
+
 @pytest.mark.parametrize("absence", ["drained", "not_ready"])
 def test_an_absent_node_is_marked_leaves_the_plan_and_raises_no_alarm(store, absence):
     a = join(store, "a", "127.0.0.1")
@@ -105,10 +115,27 @@ def test_an_absent_node_is_marked_leaves_the_plan_and_raises_no_alarm(store, abs
     store.put_node("b", {}, absence)
     snapshot = view(store).snapshot
     assert (snapshot.nodes[1].state, snapshot.links) == (absence, [])
-    assert peers(store, "a") == peers(store, "b") == {}
+    assert peers(store, "a") == {}
     assert State.UNREACHABLE not in Network(snapshot).matrix().state
     store.put_node("b", {}, None)
     assert list(peers(store, "a")) == ["b"]
+
+
+def test_a_cordoned_node_keeps_its_true_distance_for_the_pods_that_still_run_on_it(store):
+    a, b, _ = (join(store, name, f"127.0.0.{n}") for n, name in enumerate(["a", "b", "far"], 1))
+    report_link(store, a, "b", "127.0.0.2")
+    store.members["a"].bandwidths["b"] = Dated(Bandwidth(bytes_per_second=1e9), LATER)
+    store.put_node("b", {}, "drained")
+    assert list(peers(store, "b")) == ["a", "far"]
+
+    now = LATER + 500
+    for session in store.sessions.values():
+        session.hear(now)
+    report_link(store, a, "far", "127.0.0.3", rtt=0.1, now=now)
+    report_link(store, b, "a", "127.0.0.1", rtt=0.001, now=now)
+    cell = view(store, now).network.matrix(["a"], ["b"])
+    assert (cell.rtt_seconds.item(), cell.bandwidth_bytes_per_second.item()) == (0.001, 1e9)
+    assert b'source="b"' not in render_view(view(store, now))
 
 
 def test_warm_up_ends_when_nine_in_ten_have_reported_or_after_15_seconds():

@@ -97,6 +97,19 @@ def test_a_gap_gets_the_worst_value_between_the_same_sites():
         assert (estimate.rtt_seconds.item(), estimate.bandwidth_bytes_per_second.item()) == values
 
 
+def test_no_pair_is_estimated_between_sites_whose_links_are_all_cut():
+    nodes = [node(name, site=site) for name, site in zip("abxy", "1122", strict=True)]
+    taken = snapshot(nodes, [link("ab", 0.0001), link("ax", None)])
+    states = [cell(taken, ends).state.item() for ends in ("xa", "by", "xy")]
+    assert states == [State.UNREACHABLE, State.UNKNOWN, State.ESTIMATED]
+
+
+def test_a_node_that_never_reported_gains_nothing_on_one_with_busy_gpus():
+    busy = node("b", cpu=0.5, gpus=[Gpu(id="0", vendor="amd", utilization_ratio=0.9)])
+    taken = snapshot([node("a", cpu=0), busy, "z"], [link("ab", 0.01)])
+    assert Network(taken).matrix(["a"]).cost_seconds[0] == pytest.approx([0, 0.024, 0.03])
+
+
 def test_two_strangers_are_not_taken_for_one_node():
     matrix = Network(snapshot("ab", [link("ab", 0.01)])).matrix(["x", "y"], ["x"])
     assert matrix.cost_seconds.tolist() == [[0], [0.01]]

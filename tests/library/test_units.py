@@ -42,7 +42,10 @@ def test_amounts_are_read_in_base_units(parse, text, value):
         *((units.parse_rate, text) for text in ["100", "100M", "nan"]),
         *((units.parse_number, text) for text in ["nan", "inf", "-1", "one"]),
         *((parse_endpoint, text) for text in ["2020", "host:", "::1:2020", "host:70000"]),
-        *((parse_url, text) for text in ["ftp://host", "http://", "http://host:port", "a b"]),
+        *(
+            (parse_url, text)
+            for text in ["ftp://host", "http://", "http://host:port", "a b", "a..b", "h/?q"]
+        ),
         *((parse_selector, text) for text in ["a==b=c", "!a=b", "a in b"]),
         *(
             (parse_probe_address, text)
@@ -61,6 +64,11 @@ def test_a_refusal_quotes_the_text(parse, text):
     with pytest.raises(InputError) as refusal:
         parse(text)
     assert repr(text) in str(refusal.value)
+
+
+def test_a_password_in_a_url_is_refused_and_not_repeated():
+    with pytest.raises(InputError, match=r"^the URL may not hold a user name or password$"):
+        parse_url("http://user:secret@127.0.0.1")
 
 
 @given(st.text())

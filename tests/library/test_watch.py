@@ -6,9 +6,9 @@ import json
 import pytest
 from aiohttp import web
 
-from netcost.errors import InputError
+from netcost.errors import ConnectionFailedError, InputError
 from netcost.kube.api import KubeApi
-from netcost.kube.watch import Watch
+from netcost.kube.watch import Watch, list_objects
 from netcost.model.addresses import Endpoint
 from netcost.model.objects import Node
 from netcost.serving import listening
@@ -112,3 +112,15 @@ async def test_a_broken_kubeconfig_is_named(tmp_path, content):
     (tmp_path / "config").write_text(content)
     with pytest.raises(InputError, match=f"cannot load Kubernetes access from {tmp_path}/config"):
         await KubeApi(tmp_path / "config").__aenter__()
+
+
+async def test_a_missing_kubeconfig_is_named(tmp_path):
+    with pytest.raises(InputError, match="absent: there is no such file; give --kubeconfig"):
+        await KubeApi(tmp_path / "absent").__aenter__()
+
+
+async def test_a_server_that_is_not_kubernetes_is_named(server):
+    server.nodes = "?"
+    async with KubeApi(server.kubeconfig) as api:
+        with pytest.raises(ConnectionFailedError, match="no Kubernetes list"):
+            await list_objects(api, "/api/v1/nodes", Node)

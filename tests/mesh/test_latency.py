@@ -73,6 +73,13 @@ def test_faults_of_single_links_show_on_those_links_alone(start_mesh):
     }
     assert faulty == {frozenset(["a", name]) for name in ("cut", "unrouted", "lossy", "black-hole")}
 
+    mesh.exporter.kill()
+    mesh.exporter.wait()
+    mesh.start_exporter()
+    mesh.wait_for_all("latency")
+    assert link("black-hole")["mtu_black_hole"]
+    assert mesh.latency("a", "lossy")["packets"] > 200
+
     a.clear_drops()
     peers["cut"].clear_drops()
     wait_for(lambda: mesh.latency("a", "cut").get("loss_ratio") == 0, "the mended link")
@@ -93,6 +100,11 @@ def test_a_chosen_interface_is_measured_once_it_has_an_address(start_mesh):
     assert mesh.latency("a", "b")["reachable"]
     assert mesh.node("b")["probe"]["addresses"] == ["10.78.0.2"]
 
+    b.ip("address flush dev fast", "address add 10.78.0.3/24 dev fast")
+    wait_for(
+        lambda: (mesh.node("b")["probe"] or {}).get("addresses") == ["10.78.0.3"], "the new address"
+    )
+
     mesh.probes["b"].terminate()
     assert mesh.probes["b"].wait(30) == 0
     assert mesh.node("b")["state"] == "no_probe"
@@ -110,3 +122,19 @@ async def test_the_round_trip_does_not_grow_with_the_number_of_peers(network):
             few, many = await typical_rtt(3), await typical_rtt(250)
     # Timed in the program, it would grow by about the factor of the peers.
     assert many < 5 * few
+
+
+def test_a_host_that_is_cut_off_is_unreachable_when_asked_and_after_a_restart(start_mesh):
+    mesh = start_mesh("--no-bandwidth")
+    _, b = mesh.add("a"), mesh.add("b")
+    mesh.wait_for_all("latency")
+    b.drop()
+    assert mesh.remeasure(nodes=["a"], pairs=[])["latency"]["measured"] == 1
+    cut = [["self", "unreachable"], ["unreachable", "self"]]
+    assert mesh.get("/api/v1/matrix")["state"] == cut
+
+    mesh.exporter.kill()
+    mesh.exporter.wait()
+    mesh.start_exporter()
+    wait_for(lambda: mesh.get("/api/v1/matrix")["state"] == cut, "the cut")
+    assert mesh.node("b")["state"] == "no_probe"

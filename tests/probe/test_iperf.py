@@ -62,10 +62,11 @@ async def ends():
     assert not ends.processes()
 
 
-async def test_a_capped_test_is_a_lower_bound_near_the_cap(ends):
-    status = await ends.whole_test(max_bytes=GIB, cap_bytes_per_second=200 * MBIT)
+@pytest.mark.parametrize("cap", [1 * MBIT, 12 * MBIT, 200 * MBIT])
+async def test_a_capped_test_is_a_lower_bound_near_the_cap(ends, cap):
+    status = await ends.whole_test(max_bytes=GIB, cap_bytes_per_second=cap)
     assert status.bandwidth.lower_bound
-    assert status.transferred_bytes < 64 * MIB
+    assert status.bandwidth.bytes_per_second == pytest.approx(cap, rel=0.5)
 
 
 @pytest.mark.slow

@@ -48,18 +48,17 @@ async def test_a_collector_that_fails_hangs_or_lies_stops_no_other(tmp_path):
     (tmp_path / "stat").write_text("intr 5")
     released, calls = threading.Event(), []
 
-    def hang_after_one_reading():
+    def hang():
         calls.append(1)
-        if len(calls) > 1:
-            released.wait()
-        return Reading(gpus=[Gpu(id="0", vendor="nvidia", utilization_ratio=0.5)])
+        released.wait()
+        return Reading()
 
     absurd = Reading(gpus=[Gpu(id="x", vendor="amd", memory_used_bytes=2**64 - 1)])
     collectors = {
         "cpu": CpuCollector(tmp_path),
         "memory": MemoryCollector(tmp_path),
-        "hangs": SimpleNamespace(collect=hang_after_one_reading),
-        "lies": SimpleNamespace(collect=lambda: absurd),
+        "hangs": SimpleNamespace(collect=hang, unread=[Gpu(id="0", vendor="nvidia")]),
+        "lies": SimpleNamespace(collect=lambda: absurd, unread=[]),
     }
     health = Health()
     runner = Runner(collectors, health, timeout=0.5)
@@ -69,7 +68,7 @@ async def test_a_collector_that_fails_hangs_or_lies_stops_no_other(tmp_path):
 
     assert (runner.cpu(), runner.memory().latest) == (None, 0.75)
     assert [(gpu.id, gpu.utilization_ratio) for gpu in runner.gpus()] == [("0", None)]
-    assert len(calls) == 2, "threads piled up behind the one that hangs"
+    assert len(calls) == 1, "threads piled up behind the one that hangs"
     errors = {name: status.error for name, status in health.statuses.items()}
     assert errors["memory"] is None
     assert errors["hangs"] == "it does not answer"

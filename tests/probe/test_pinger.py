@@ -141,10 +141,42 @@ def test_250_peers_at_once_are_spread_out(simulation):
     simulation.run(5)
     assert len(simulation.pinger.report()) == 250
     times = [at for at, _ in simulation.sent]
-    assert max(map(times.count, set(times))) <= 2 * 64
+    assert max(map(times.count, set(times))) <= 2 * 8
 
 
-def test_nothing_goes_to_a_hushed_peer(simulation):
-    simulation.assign(2, hushed=["p0"])
-    simulation.run(5)
-    assert {name for _, name in simulation.sent} == {"p1"}
+def test_packets_during_a_bandwidth_test_are_no_samples_but_still_find_a_cut(simulation):
+    simulation.run(10)
+    simulation.assign(1, hushed=["p0"])
+    simulation.link = lambda *_: None if random.random() < 0.1 else 0.5
+    latency = simulation.run(30)
+    assert (latency.rtt_seconds, latency.loss_ratio) == (0.001, 0)
+    simulation.link = lambda *_: None
+    assert not simulation.run(8).reachable
+
+
+def test_a_limit_on_icmp_is_not_read_as_loss(simulation):
+    passed = []
+
+    def five_pings_a_second(method, size):
+        if method == "icmp":
+            if sum(at > simulation.now - 1 for at in passed[-5:]) == 5:
+                return None
+            passed.append(simulation.now)
+        return 0.001
+
+    simulation.run(10)
+    simulation.link = lambda *_: None
+    simulation.run(1.1)
+    simulation.link = five_pings_a_second
+    simulation.run(30)
+    readings = [simulation.run(5) for _ in range(30)]
+    assert {(latency.method, latency.loss_ratio) for latency in readings} == {("udp", 0)}
+
+
+def test_a_peer_that_a_restarted_exporter_leaves_out_for_a_while_keeps_its_history(simulation):
+    simulation.link = lambda method, size: None if size else 0.001
+    assert simulation.run(25).mtu_black_hole
+    simulation.assign(0)
+    assert simulation.run(10) is None
+    simulation.assign(1)
+    assert simulation.run(0).mtu_black_hole

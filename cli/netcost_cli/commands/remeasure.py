@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from http import HTTPStatus
 from pathlib import Path
 
 import click
 import msgspec
 
 from netcost.client import ExporterClient
-from netcost.errors import InputError, RefusedError
 from netcost.model import units
 from netcost.model.api import Progress, Remeasurement, RemeasureRequest
 from netcost_cli import options
@@ -51,12 +49,7 @@ def command(
     """
     client = ExporterClient(exporter, token=token, token_file=token_file)
     request = RemeasureRequest(nodes=list(nodes), pairs=[] if no_bandwidth else None)
-    try:
-        result = asyncio.run(_remeasure(client, request, patience=timeout if wait else None))
-    except RefusedError as error:
-        if error.status == HTTPStatus.UNAUTHORIZED and not (token or token_file):
-            raise InputError(f"{error}; set NETCOST_TOKEN or --token-file") from None
-        raise
+    result = asyncio.run(_remeasure(client, request, patience=timeout if wait else None))
     timed_out = wait and result.state != "done"
     if output == "json":
         click.echo(msgspec.json.encode(result))

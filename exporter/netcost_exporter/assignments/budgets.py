@@ -41,10 +41,8 @@ class Account:
 
     all: Bucket
     cross_site: Bucket
-    sent_bytes: Counter[bool] = field(default_factory=Counter)
-    """By whether they crossed sites."""
-    tests: Counter[bool] = field(default_factory=Counter)
-    """By whether they succeeded."""
+    sent_bytes: Counter[str] = field(default_factory=lambda: Counter(same_site=0, cross_site=0))
+    tests: Counter[str] = field(default_factory=lambda: Counter(success=0, failure=0))
 
 
 class Budgets:

@@ -27,19 +27,20 @@ _IDLE_SECONDS = 1.0
 _REFRESH_SECONDS = 4.0
 _DRAIN_SECONDS = 0.05
 """For the queues that a round has filled to empty."""
-_QUIET_SECONDS = 0.1
-"""Between rounds, for the probes to make up the packets that they held back."""
+_QUIET_SECONDS, _QUIET_EVERY_SECONDS = 0.2, 2.0
+"""A gap between rounds, for the probes to sample the round trips that the rounds have hushed."""
 
 
 class Coordinator:
     def __init__(self, store: Store, views: Views, settings: ExporterSettings) -> None:
-        self.requests = Requests(store)
+        self.requests = Requests(store, settings.bandwidth)
         self.budgets = Budgets(settings.bandwidth, time.monotonic())
         self._store = store
         self._views = views
         self._settings = settings
         self._planner = Planner(store, self.requests, self.budgets, settings.bandwidth)
         self._round: Round | None = None
+        self._quiet_at = 0.0
         # A random start, so that no probe takes a restarted exporter's number for an old one.
         self._refresh_numbers = itertools.count(1 + secrets.randbits(48))
 
@@ -50,7 +51,7 @@ class Coordinator:
         return Work(
             revision=session.revision,
             peers=peers,
-            hushed=[p.name for p in peers if running and not running.has_room_for(node, p.name)],
+            hushed=[p.name for p in peers if running and not running.is_clear(node, p.name)],
             refresh=session.refresh,
             task=session.task,
             load_window_seconds=self._settings.load_window_seconds,
@@ -97,8 +98,10 @@ class Coordinator:
         await asyncio.sleep(_DRAIN_SECONDS + max(test.rtt_seconds for test in planned.tests))
         self._round = None
         self._store.revise_all_work()
-        if not self.requests.wanted_nodes():
+        overdue = time.monotonic() - self._quiet_at > _QUIET_EVERY_SECONDS
+        if overdue and not self.requests.wanted_nodes():
             await asyncio.sleep(_QUIET_SECONDS)
+            self._quiet_at = time.monotonic()
 
     async def _run_test(self, test: BandwidthTest) -> None:
         began, pair = time.monotonic(), (test.source.name, test.target.name)
@@ -109,11 +112,11 @@ class Coordinator:
 
         # Bytes that nobody counted are taken to be all that the test was allowed.
         counted = status.transferred_bytes
-        spent = test.max_bytes if counted is None else min(counted, 2 * test.max_bytes)
+        spent = test.max_bytes if counted is None else min(counted, test.max_bytes)
         for bucket in test.payers:
             bucket.spend(spent - test.max_bytes, now)
-        account.sent_bytes[test.crosses_sites] += spent
-        account.tests[status.bandwidth is not None] += 1
+        account.sent_bytes["cross_site" if test.crosses_sites else "same_site"] += spent
+        account.tests["success" if status.bandwidth else "failure"] += 1
 
         if status.bandwidth:
             test.source.bandwidths[test.target.name] = Dated(status.bandwidth, began)

@@ -11,6 +11,9 @@ from netcost_exporter.store import BANDWIDTH_EXPIRY_SECONDS, Store
 
 # A round pauses latency on the links that it loads, so routine rounds are kept apart.
 _ROUTINE_PAUSE_SECONDS = 10.0
+# The share of a day's budget that a test must leave, so that requests find something.
+_RESERVE_OF_NEW, _RESERVE_OF_ROUTINE = 1 / 16, 1 / 2
+_UNAFFORDABLE_PAUSE_SECONDS = 10.0
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5.0, 3600.0
 
 
@@ -23,26 +26,26 @@ class Planner:
         self._budgets = budgets
         self._settings = settings
         self._last_round_at = -math.inf
+        self._unaffordable_at = -math.inf
         self._failures: dict[Pair, tuple[float, float]] = {}
         """When the link's last test failed, and how long to leave it alone."""
 
     def next_round(self, sites: Callable[[], Mapping[str, int]], now: float) -> Round | None:
         requested = self._possible_requests(now)
-        new, old = self._due(now)
+        # Looking at every link is dear, and budgets refill slowly.
+        resting = now - self._unaffordable_at < _UNAFFORDABLE_PAUSE_SECONDS
+        new, old = ([], []) if resting else self._due(now)
         if not (requested or new or old):
             return None
-        planned, members = Round(sites(), self._budgets, now), self._store.members
+        planned = Round(sites(), self._budgets, now)
+        for pair in self._fill(planned, requested, reserve=0):
+            self._requests.settle_pair(pair, began=now, skipped="the bandwidth budget is spent")
         # Links between sites go first, since they have the fewest turns.
         new.sort(key=lambda pair: not planned.crosses_sites(*pair))
-        for pairs in requested, new, old:
-            for source, target in pairs:
-                if not planned.has_room_for(source, target):
-                    continue
-                paid = planned.add(members[source], members[target], routine=pairs is old)
-                if not paid and pairs is requested:
-                    reason = "the bandwidth budget is spent"
-                    self._requests.settle_pair((source, target), began=now, skipped=reason)
+        self._fill(planned, new, reserve=_RESERVE_OF_NEW)
+        self._fill(planned, old, reserve=_RESERVE_OF_ROUTINE)
         if not planned.tests:
+            self._unaffordable_at = now if new or old else self._unaffordable_at
             return None
         self._last_round_at = now
         return planned
@@ -55,6 +58,15 @@ class Planner:
     def forget_the_departed(self) -> None:
         members = self._store.members.keys()
         self._failures = {pair: kept for pair, kept in self._failures.items() if members >= {*pair}}
+
+    def _fill(self, planned: Round, pairs: list[Pair], *, reserve: float) -> list[Pair]:
+        """Adds those that fit in. Returns those that would have, if the budgets could pay."""
+        members, unpaid = self._store.members, []
+        for source, target in pairs:
+            clear = planned.is_clear(source, target)
+            if clear and not planned.add(members[source], members[target], reserve=reserve):
+                unpaid.append((source, target))
+        return unpaid
 
     def _possible_requests(self, now: float) -> list[Pair]:
         """The others are answered at once, with the reason."""

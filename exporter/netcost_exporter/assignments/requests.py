@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from netcost.errors import InputError, RefusedError
 from netcost.model.api import Progress, Remeasurement, RemeasureRequest
+from netcost_exporter.settings import BandwidthSettings
 from netcost_exporter.store import Store
 
 K = TypeVar("K", bound=Hashable)
@@ -37,7 +38,9 @@ class Checklist(Generic[K]):
 
 
 class Request:
-    def __init__(self, asked: RemeasureRequest, store: Store, now: float) -> None:
+    def __init__(
+        self, asked: RemeasureRequest, store: Store, bandwidth: BandwidthSettings, now: float
+    ) -> None:
         self.id = secrets.token_hex(8)
         self.scope = frozenset(asked.nodes), asked.pairs
         self.created_at = now
@@ -49,7 +52,10 @@ class Request:
         if any(source == target for source, target in asked.pairs or []):
             raise InputError("`pairs` holds a link from a node to itself")
         pairs = _links_of(self.names, store) if asked.pairs is None else asked.pairs
-        self.nodes, self.pairs = Checklist(self.names), Checklist(pairs)
+        # A link whose tests are switched off is not asked for, and so is no shortfall.
+        included = {name for name, node in store.members.items() if bandwidth.includes(node.labels)}
+        self.nodes = Checklist(self.names)
+        self.pairs = Checklist(pair for pair in pairs if included.issuperset(pair))
 
     @property
     def is_open(self) -> bool:
@@ -74,15 +80,17 @@ def _links_of(names: list[str], store: Store) -> Iterator[Pair]:
 
 
 class Requests:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, bandwidth: BandwidthSettings) -> None:
         self.arrived = asyncio.Event()
         self._store = store
+        self._bandwidth = bandwidth
         self._kept: dict[str, Request] = {}
         self._open: dict[str, Request] = {}
         self._refreshed_at: dict[str, float] = {}
 
     def submit(self, asked: RemeasureRequest, now: float) -> Remeasurement:
-        request = Request(asked, self._store, now)
+        request = Request(asked, self._store, self._bandwidth, now)
+        self._tidy()
         for twin in self._open.values():
             if twin.scope == request.scope and now - twin.created_at < _MERGE_SECONDS:
                 # It takes its twin's place, with the stricter of their two demands.
@@ -92,7 +100,6 @@ class Requests:
             raise RefusedError(f"{_MOST_OPEN} requests are waiting already", status=429)
         self._credit_fresh_values(request)
         self._kept[request.id] = self._open[request.id] = request
-        self._tidy()
         self.arrived.set()
         return request.document()
 
@@ -115,13 +122,11 @@ class Requests:
         for request in self._open.values():
             if began >= request.since:
                 request.nodes.settle(name, skipped)
-        self._tidy()
 
     def settle_pair(self, pair: Pair, *, began: float, skipped: str | None = None) -> None:
         for request in self._open.values():
             if began >= request.since:
                 request.pairs.settle(pair, skipped)
-        self._tidy()
 
     def expire(self, now: float) -> None:
         for request in self._open.values():

@@ -12,7 +12,8 @@ from netcost_exporter.store import Member
 
 SMALLEST_TEST_BYTES, LARGEST_TEST_BYTES = 16 * MIB, 256 * MIB
 
-_RESERVED_SHARE = 0.5
+_SWEEP_SHARE = 0.75
+"""Of a balance, what one test of every link may use."""
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 5.0
 _ROUND_TRIPS_A_TEST = 40
 
@@ -35,7 +36,7 @@ class BandwidthTest:
 def obstacle(source: Member, target: Member, settings: BandwidthSettings, now: float) -> str | None:
     """Why the link cannot be tested now, budgets aside."""
     ends = source, target
-    if not (settings.enabled and all(settings.selector.matches(end.labels) for end in ends)):
+    if not all(settings.includes(end.labels) for end in ends):
         return "bandwidth tests are switched off"
     if any(end.state(now) != "ready" for end in ends):
         return "a node or its probe is not ready"
@@ -66,27 +67,25 @@ class Round:
     def crosses_sites(self, source: str, target: str) -> bool:
         return self._sites[source] != self._sites[target]
 
-    def has_room_for(self, source: str, target: str) -> bool:
+    def is_clear(self, source: str, target: str) -> bool:
         """Whether the link between the two is clear of this round's traffic."""
         if source in self._busy or target in self._busy:
             return False
         # A node that joined during the round has no site yet.
         return frozenset(map(self._sites.get, (source, target))) not in self._crossings
 
-    def add(self, source: Member, target: Member, *, routine: bool) -> bool:
-        """Adds the test and sets its bytes aside, or returns False if the budgets cannot pay.
-
-        A routine test leaves half of each budget to new links and to requests.
-        """
+    def add(self, source: Member, target: Member, *, reserve: float) -> bool:
+        """Adds the test and sets its bytes aside, unless that takes a budget below `reserve`."""
         ends, now = (source.name, target.name), self._now
         crosses = self.crosses_sites(*ends)
         payers = self._budgets.buckets(ends, crosses_sites=crosses, now=now)
-        reserve = _RESERVED_SHARE if routine else 0.0
-        if any(b.balance(now) - reserve * b.bytes_a_day < SMALLEST_TEST_BYTES for b in payers):
+        affordable = min(payer.balance(now) - reserve * payer.bytes_a_day for payer in payers)
+        share = _SWEEP_SHARE * min(self._fair_share(name, crosses) for name in ends)
+        wanted = min(max(share, SMALLEST_TEST_BYTES), LARGEST_TEST_BYTES)
+        # Only a request takes less than its share; the others wait, for a better result.
+        if affordable < (wanted if reserve else SMALLEST_TEST_BYTES):
             return False
-        share = min(self._fair_share(name, crosses) for name in ends)
-        affordable = min(bucket.balance(now) for bucket in payers)
-        max_bytes = int(min(max(share, SMALLEST_TEST_BYTES), LARGEST_TEST_BYTES, affordable))
+        max_bytes = int(min(wanted, affordable))
         for bucket in payers:
             bucket.spend(max_bytes, now)
         self._busy.update(ends)

@@ -47,6 +47,7 @@ _FAMILIES: list[tuple[str, str, Callable[[LinkValues], float | None]]] = [
 
 
 def link_values(snapshot: Snapshot, costs: Mapping[tuple[str, str], float]) -> list[LinkValues]:
+    drained = {node.name for node in snapshot.nodes if node.state == "drained"}
     return [
         LinkValues(
             link.source,
@@ -56,7 +57,7 @@ def link_values(snapshot: Snapshot, costs: Mapping[tuple[str, str], float]) -> l
             costs.get((link.source, link.target)),
         )
         for link in snapshot.links
-        if link.latency
+        if link.latency and drained.isdisjoint((link.source, link.target))
     ]
 
 

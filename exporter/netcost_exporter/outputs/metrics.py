@@ -63,10 +63,10 @@ def budget_families(budgets: Budgets, now: float) -> Iterator[Metric]:
         labels=["node", "result"],
     )
     for node, account in budgets.accounts.items():
-        sent.add_metric([node, "same_site"], account.sent_bytes[False])
-        sent.add_metric([node, "cross_site"], account.sent_bytes[True])
-        tests.add_metric([node, "success"], account.tests[True])
-        tests.add_metric([node, "failure"], account.tests[False])
+        for scope, count in account.sent_bytes.items():
+            sent.add_metric([node, scope], count)
+        for result, count in account.tests.items():
+            tests.add_metric([node, result], count)
     yield from (sent, tests)
     yield gauge(
         "node_bandwidth_budget_bytes",

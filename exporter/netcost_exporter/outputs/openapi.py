@@ -91,7 +91,7 @@ def _other_paths() -> Json:
             [_parameter("host", "query", "One node; by default all")],
             {
                 "404": {"description": "That node has no fresh load"},
-                "500": {"description": "No load has been reported yet"},
+                "500": {"description": "The exporter is waiting for the first reports"},
             },
         ),
         "/watcher/health": _get(

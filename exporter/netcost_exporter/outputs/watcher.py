@@ -31,8 +31,9 @@ class WatcherRoutes:
         ]
 
     async def _load(self, request: web.Request) -> web.Response:
-        # Trimaran keeps its old data on an error. So nodes that went stale are left out of a 200.
-        if not self._store.has_seen_load:
+        # Trimaran keeps its old data on an error, and drops it all for a 200. So a part of the
+        # cluster is an error after a restart, but nodes that went stale are left out of a 200.
+        if not self._store.has_seen_load or self._store.is_warming_up(time.monotonic()):
             return web.Response(status=500)
         document = watcher_document(self._views.current(time.monotonic()).snapshot)
         if host := request.query.get("host"):

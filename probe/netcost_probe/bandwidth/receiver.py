@@ -8,6 +8,7 @@ from pathlib import Path
 
 from netcost.model.measurements import Bandwidth
 from netcost.model.protocol import Fetch
+from netcost.model.units import KIB
 from netcost_probe.bandwidth.process import BandwidthError, iperf3, send_signal
 from netcost_probe.bandwidth.rate import INTERVAL_SECONDS, Interval, is_steady, judge, parse_report
 
@@ -26,8 +27,10 @@ async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
         "--reverse",
         "--json",
     ]
-    if task.cap_bytes_per_second:
-        arguments.append(f"--bitrate={round(8 * task.cap_bytes_per_second)}")
+    if cap := task.cap_bytes_per_second:
+        # iperf3 paces whole blocks, so an interval must hold many for its rate to be true.
+        block = min(max(round(cap * INTERVAL_SECONDS / 50), 512), 128 * KIB)
+        arguments += [f"--bitrate={round(8 * cap)}", f"--length={block}"]
     async with iperf3(*arguments) as (process, output):
         printed = asyncio.ensure_future(output.read())
         try:
@@ -40,7 +43,11 @@ async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
         finally:
             printed.cancel()
     intervals = parse_report(report.decode(errors="replace"), stopped_by_us=stopped)
-    return judge(intervals, task), sum(interval.bytes for interval in intervals)
+    rate, spent = judge(intervals, task), sum(interval.bytes for interval in intervals)
+    if stopped:
+        # What was on its way, and what the sender adds until it hears of the stop.
+        spent += round(2 * task.rtt_seconds * rate.bytes_per_second)
+    return rate, min(spent, task.max_bytes)
 
 
 async def _watch(process: Process, printed: asyncio.Future[bytes], task: Fetch) -> bool:

@@ -1,5 +1,6 @@
-from dataclasses import dataclass, field
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from netcost.model.measurements import Gpu
 
@@ -10,12 +11,15 @@ class Reading:
 
     cpu: float | None = None
     memory: float | None = None
-    gpus: list[Gpu] = field(default_factory=list)
+    gpus: Sequence[Gpu] = ()
     error: str | None = None
     """Why a part is missing, such as the values of a GPU that is there but cannot be read."""
 
 
-class Collector(Protocol):
+class Collector(ABC):
+    unread: Sequence[Gpu] = ()
+    """The GPUs that are known to be there, with no values: what is listed if `collect` fails."""
+
+    @abstractmethod
     def collect(self) -> Reading:
         """May block or raise: it runs in a thread of its own, and its failure stays its own."""
-        ...

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from netcost_probe.collectors.base import Reading
+from netcost_probe.collectors.base import Collector, Reading
 
 _FEWEST_TICKS = 10
 
 
-class CpuCollector:
+class CpuCollector(Collector):
     """Gives the share of time that was busy since its previous reading."""
 
     def __init__(self, proc_root: Path) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from netcost.model.measurements import Gpu
 from netcost.model.units import MIB
-from netcost_probe.collectors.base import Reading
+from netcost_probe.collectors.base import Collector, Reading
 from netcost_probe.collectors.sysfs import unread_nvidia_gpus
 
 _UTILIZATION = "DCGM_FI_DEV_GPU_UTIL"
@@ -18,10 +18,10 @@ _HIGHEST = {_UTILIZATION: 100, _USED: 2**30, _FREE: 2**30, _RESERVED: 2**30}
 _LARGEST_PAGE = 4 * MIB
 
 
-class DcgmCollector:
+class DcgmCollector(Collector):
     def __init__(self, url: str, sys_root: Path) -> None:
         self._url = url if urlsplit(url).path else f"{url}/metrics"
-        self._unread = unread_nvidia_gpus(sys_root)
+        self.unread = unread_nvidia_gpus(sys_root)
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def collect(self) -> Reading:
@@ -33,8 +33,8 @@ class DcgmCollector:
         except (OSError, HTTPException, ValueError) as error:
             # Nodes without GPUs run no dcgm-exporter, which is no fault.
             problem = f"cannot read {self._url}: {getattr(error, 'reason', error)}"
-            return Reading(gpus=self._unread, error=problem if self._unread else None)
-        self._unread = [gpu.unread() for gpu in gpus]
+            return Reading(gpus=self.unread, error=problem if self.unread else None)
+        self.unread = [gpu.unread() for gpu in gpus]
         return Reading(gpus=gpus)
 
 

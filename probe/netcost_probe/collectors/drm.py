@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from netcost.model.measurements import Gpu
-from netcost_probe.collectors.base import Reading
+from netcost_probe.collectors.base import Collector, Reading
 from netcost_probe.collectors.sysfs import VENDORS, attribute
 
 
-class DrmCollector:
+class DrmCollector(Collector):
     def __init__(self, sys_root: Path) -> None:
         self._cards = sys_root / "class/drm"
 
@@ -18,6 +18,7 @@ class DrmCollector:
             is_connector = "-" in card.name
             if vendor in ("amd", "intel") and not is_connector:
                 gpus.append(_read(card, vendor))
+        self.unread = [gpu.unread() for gpu in gpus]
         return Reading(gpus=gpus)
 
 

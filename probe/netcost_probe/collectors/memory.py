@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from netcost_probe.collectors.base import Reading
+from netcost_probe.collectors.base import Collector, Reading
 
 
-class MemoryCollector:
+class MemoryCollector(Collector):
     def __init__(self, proc_root: Path) -> None:
         self._path = proc_root / "meminfo"
 

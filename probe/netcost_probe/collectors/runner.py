@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 
 import msgspec
@@ -24,7 +24,7 @@ class Runner:
         self._timeout = timeout
         self._running: dict[str, Future[Reading]] = {}
         self._cpu, self._memory = Window(), Window()
-        self._gpus: dict[str, tuple[float, list[Gpu]]] = {}
+        self._gpus: dict[str, tuple[float, Sequence[Gpu]]] = {}
 
     async def sample(self, *, window_seconds: float) -> None:
         await asyncio.gather(*(self._sample(name, window_seconds) for name in self._collectors))
@@ -48,8 +48,7 @@ class Runner:
         try:
             reading = await self._collect(name)
         except Exception as error:
-            _, known = self._gpus.get(name, (0.0, []))
-            unread = [gpu.unread() for gpu in known]
+            unread = self._collectors[name].unread
             reading = Reading(gpus=unread, error=str(error) or "it does not answer")
         now = time.monotonic()
         self._health.record(name, error=reading.error, seconds=now - began)

@@ -14,7 +14,13 @@ from netcost_probe.health import Health
 from netcost_probe.interfaces import route_mtu
 from netcost_probe.latency.icmp import IcmpTransport
 from netcost_probe.latency.path import METHODS
-from netcost_probe.latency.schedule import INTERVAL_SECONDS, QUICK_PACKETS, Purpose, Schedule
+from netcost_probe.latency.schedule import (
+    INTERVAL_SECONDS,
+    QUICK_PACKETS,
+    QUICK_SECONDS,
+    Purpose,
+    Schedule,
+)
 from netcost_probe.latency.tcp import TcpTransport
 from netcost_probe.latency.transport import TOKEN_BYTES, Transport
 from netcost_probe.latency.udp import UdpTransport
@@ -27,10 +33,12 @@ _TRANSPORTS: dict[Method, Callable[[str], Transport]] = {
     "tcp": TcpTransport,
 }
 # Waking up costs more than a packet does, but a large batch queues behind itself on the way.
-_BATCH = 5
-_IDLE_TICK_SECONDS, _HURRIED_TICK_SECONDS = 0.25, 0.05
-_MOST_PEERS_A_TICK = 64
-_MOST_BURSTS_A_TICK = 8
+_BATCH = 4
+_LARGEST_BATCH = 8
+_IDLE_TICK_SECONDS, _BACKLOG_TICK_SECONDS = 0.25, 0.01
+_REFRESH_SECONDS = TIMEOUT_SECONDS + 0.8
+# A restarted exporter knows only some peers at first, and their history should not be lost.
+_KEEP_DROPPED_SECONDS = 60.0
 _NEWS_PAUSE_SECONDS = 0.5
 _LARGEST_PACKET = 9216
 # These say that this host is short of something, and nothing about the link.
@@ -59,46 +67,54 @@ class Pinger:
                     problem = f"cannot send from {address}: {error}"
             health.record(method, error=problem, seconds=time.monotonic() - began)
         self._schedules: dict[Peer, Schedule] = {}
-        self._hushed: Collection[str] = ()
+        self._dropped: dict[Peer, Schedule] = {}
+        self._burst_at = 0.0
         self._unanswered: dict[bytes, _Packet] = {}
         self._touched: set[Schedule] = set()
         self._told_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     def assign(self, peers: Sequence[Peer], *, hushed: Collection[str] = ()) -> None:
-        """A peer at a new address starts afresh. Nothing is sent to a `hushed` one."""
-        known, self._schedules, self._hushed = self._schedules, {}, frozenset(hushed)
+        """A peer at a new address starts afresh."""
+        now, known, hushed = time.monotonic(), self._dropped | self._schedules, set(hushed)
+        known = {p: s for p, s in known.items() if now - s.last_sent < _KEEP_DROPPED_SECONDS}
+        self._schedules, self._dropped = {}, known
         for peer in peers:
             if methods := [m for m in METHODS if (m, is_ipv6(peer.address)) in self._transports]:
-                self._schedules[peer] = known.get(peer) or Schedule(peer, methods, time.monotonic())
+                schedule = known.pop(peer) if peer in known else Schedule(peer, methods, now)
+                schedule.hush(peer.name in hushed)
+                self._schedules[peer] = schedule
         self._tick_in(0)
 
     def unhush(self) -> None:
         self.assign(list(self._schedules))
 
     async def refresh(self) -> None:
-        """Measures every link again, and lets the new round trips replace the old."""
+        """Measures every link again. One that gives no answer at all is then unreachable."""
         began, schedules = time.monotonic(), list(self._schedules.values())
         for schedule in schedules:
             schedule.quick = QUICK_PACKETS
         self._tick_in(0)
-
-        def settled(schedule: Schedule) -> bool:
-            path = schedule.path
-            return path.silent or (not schedule.quick and path.measured_since(began))
-
-        deadline = began + TIMEOUT_SECONDS + (QUICK_PACKETS + 1) * _HURRIED_TICK_SECONDS
-        while time.monotonic() < deadline and not all(map(settled, schedules)):
-            await asyncio.sleep(_HURRIED_TICK_SECONDS)
+        waiting = schedules
+        while waiting and time.monotonic() - began < _REFRESH_SECONDS:
+            await asyncio.sleep(QUICK_SECONDS)
             self._collect(time.monotonic())
+            waiting = [s for s in waiting if not (s.path.silent or s.path.measured_since(began))]
+            for schedule in waiting:
+                schedule.quick = max(schedule.quick, 2)
         for schedule in schedules:
-            schedule.path.forget_rtts_before(began)
+            schedule.path.conclude(began, time.monotonic())
 
     def report(self) -> list[PeerLatency]:
         now = time.monotonic()
         self._collect(now)
         return [
-            PeerLatency(name=peer.name, address=peer.address, latency=latency)
+            PeerLatency(
+                name=peer.name,
+                address=peer.address,
+                latency=latency,
+                port=None if latency.reachable else peer.port,
+            )
             for peer, schedule in self._schedules.items()
             if (latency := schedule.path.report(now))
         ]
@@ -115,47 +131,37 @@ class Pinger:
         self._timer = asyncio.get_running_loop().call_later(seconds, self._tick)
 
     def _tick(self) -> None:
-        hurried = False
+        pause = _IDLE_TICK_SECONDS
         try:
             now = time.monotonic()
             self._collect(now)
             self._tell_news(now)
-            hurried = self._send_due(now)
+            pause = self._send_due(now)
         finally:
-            pace = 0 if hurried else _BATCH * INTERVAL_SECONDS / max(len(self._schedules), 1)
-            self._tick_in(min(max(pace, _HURRIED_TICK_SECONDS), _IDLE_TICK_SECONDS))
+            self._tick_in(pause)
 
-    def _send_due(self, now: float) -> bool:
-        """Sends one batch, longest waiting first. Returns whether more should follow soon."""
-        waiting = [
-            schedule
-            for schedule in self._schedules.values()
-            if (schedule.due <= now or schedule.quick or schedule.path.burst)
-            and schedule.peer.name not in self._hushed
-        ]
-        waiting.sort(key=lambda schedule: schedule.last_sent)
-        turns, bursts = _MOST_PEERS_A_TICK, _MOST_BURSTS_A_TICK
-        hurried = False
-        for schedule in waiting:
-            path = schedule.path
-            hurried |= not turns or bool(schedule.quick or path.burst)
-            if turns and schedule.due <= now:
-                turns -= 1
-                for method, purpose in schedule.take_regular(now):
-                    self._send(schedule, method, purpose, now)
-                hurried |= schedule.due <= now
-            elif turns and schedule.quick:
-                turns, schedule.quick = turns - 1, schedule.quick - 1
-                self._send(schedule, path.method, "regular", now)
-            elif bursts and path.burst:
-                bursts, path.burst = bursts - 1, path.burst - 1
-                self._send(schedule, path.method, "regular", now)
-        return hurried
+    def _send_due(self, now: float) -> float:
+        """Sends one batch, longest waiting first. Returns the pause until the next."""
+        # Only full pauses allow bursts, which bounds them when many links lose packets at once.
+        bursts = now - self._burst_at >= 0.9 * QUICK_SECONDS
+        self._burst_at = now if bursts else self._burst_at
+        schedules = self._schedules.values()
+        # The one pass over all peers, so it calls nothing: it is most of an idle probe's work.
+        active = [s for s in schedules if s.next_turn <= now or s.quick or s.path.burst]
+        due = [schedule for schedule in active if schedule.is_due(now, bursts=bursts)]
+        due.sort(key=lambda schedule: schedule.last_sent)
+        for schedule in due[:_LARGEST_BATCH]:
+            for method, purpose in schedule.take(now):
+                self._send(schedule, method, purpose, now)
+        if any(schedule.is_due(now, bursts=False) for schedule in due[_LARGEST_BATCH:]):
+            return _BACKLOG_TICK_SECONDS
+        if any(schedule.hurried for schedule in active):
+            return QUICK_SECONDS
+        return min(_BATCH * INTERVAL_SECONDS / max(len(schedules), 1), _IDLE_TICK_SECONDS)
 
     def _send(self, schedule: Schedule, method: Method, purpose: Purpose, now: float) -> None:
         peer, token = schedule.peer, random.randbytes(TOKEN_BYTES)
         transport = self._transports[method, is_ipv6(peer.address)]
-        schedule.last_sent = now
         try:
             transport.send(peer, token, _full_size(peer) if purpose == "large" else 0)
         except OSError as error:
@@ -172,6 +178,8 @@ class Pinger:
                 self._touched.add(schedule)
                 if purpose == "large":
                     schedule.path.large_lost_in_a_row = 0
+                elif purpose == "alive":
+                    schedule.path.alive(sent_at=sent_at, now=now)
                 else:
                     schedule.path.answered(method, rtt, sent_at=sent_at, now=now)
 
@@ -185,7 +193,7 @@ class Pinger:
             if purpose == "large":
                 schedule.path.large_lost_in_a_row += 1
             else:
-                schedule.path.lost(method, sent_at=sent_at, now=now)
+                schedule.path.lost(method, sent_at=sent_at, now=now, sample=purpose == "sample")
 
     def _tell_news(self, now: float) -> None:
         if now - self._told_at >= _NEWS_PAUSE_SECONDS:
