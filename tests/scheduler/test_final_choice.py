@@ -27,9 +27,31 @@ def test_an_unmeasured_node_beats_an_overloaded_one():
     assert judge(pod(), snapshot(measured("full", 0.99)), node("new")).best == ["new"]
 
 
-def test_when_all_nodes_are_about_as_busy_the_network_decides():
-    network = snapshot(measured("a", 0.92), measured("b", 0.86), links=[links("a", "b", 20)])
-    assert judge(pod(annotations=CALLS_DB), network, pod("db", on="a")).best == ["a"]
+@pytest.mark.parametrize(("a", "b"), [(0.92, 0.86), (1.0, 0.9), (0.9, 1.0), (1.0, 1.0)])
+def test_when_all_nodes_are_about_as_busy_the_network_decides(a, b):
+    network = snapshot(measured("a", a, 0.6), measured("b", b), links=[links("a", "b", 20)])
+    web = pod(annotations=CALLS_DB, requests={"cpu": "100m"})
+    assert judge(web, network, pod("db", on="a")).best == ["a"]
+
+
+@pytest.mark.parametrize("plugins", [None, "TargetLoadPacking", "LowRiskOverCommitment"])
+@pytest.mark.parametrize("annotations", [CALLS_DB, {}])
+@pytest.mark.parametrize(
+    ("a", "b", "cpu"),
+    [
+        ((0.99, 0.2), (0.26, 0.2), "3"),
+        ((1.0, 0.99), (0.9, 0.1), "100m"),
+        ((0.1, 0.98), (0.85, 0.2), "10m"),
+        ((0.99, 0.2), (0.86, 0.2), "200m"),
+        ((None, None), (0.26, 0.2), "3"),
+        ((None, None), (0.2, 0.85), "3500m"),
+    ],
+)
+def test_a_clearly_better_node_wins_even_if_it_is_busy_too(plugins, annotations, a, b, cpu):
+    network = snapshot(measured("a", *a), measured("b", *b), links=[links("a", "b", 20)])
+    web = pod(annotations=annotations, requests={"cpu": cpu})
+    nodes = judge(web, network, pod("db", on="a"), plugins=plugins).nodes
+    assert nodes["b"].total - nodes["a"].total > 1200
 
 
 @pytest.mark.parametrize("resource", ["nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915"])

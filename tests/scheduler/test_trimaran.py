@@ -210,6 +210,10 @@ class TestEveryLoadPlugin:
         found = self.scores(plugin, snapshot(measured("a", erratic), doubtful))
         assert found["a"] > found["b"]
 
+    def test_nor_does_the_more_overloaded_of_two(self, plugin):
+        found = self.scores(plugin, snapshot(measured("a", 0.9), measured("b", 0.92, 0.99)))
+        assert found["a"] > found["b"]
+
     def test_a_pod_bound_since_the_last_sample_counts_as_load(self, plugin):
         def with_b_at(cpu, *, bound_ago):
             nodes = snapshot(measured("a", 0.1), measured("b", cpu), measured("c", 0.6))

@@ -9,9 +9,7 @@ from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
 from netcost_scheduler.plugins.load import Loads
 
 STEP = 50
-"""Between a sound node and an unmeasured one, and between that and an overloaded one."""
-
-_TOLERANCE = 0.15
+"""Between one kind of node and the next: sound, unmeasured, overloaded."""
 
 
 class Headroom(Plugin, frozen=True, kw_only=True):
@@ -19,9 +17,9 @@ class Headroom(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         loads = Loads(pod, nodes, cluster)
-        sound = loads.sound
-        if sound.any():
-            # When all nodes hover around the threshold, noise must not overrule every other score.
-            emptiest = loads.fullness[sound].min()
-            sound = sound | (loads.overloaded & (loads.fullness < min(emptiest + _TOLERANCE, 1)))
-        return np.select([sound, loads.overloaded], [MAX_SCORE, 0.0], STEP)
+        excused = loads.excused
+        if loads.measured.any() and loads.hot[loads.measured].all():
+            # A node of which nothing is known is likely better than one that is known to be full.
+            return np.select([~loads.measured, excused], [MAX_SCORE, STEP], 0.0)
+        best = loads.sound | (excused & ~loads.gaps)
+        return np.select([best, loads.overloaded & ~excused], [MAX_SCORE, 0.0], STEP)

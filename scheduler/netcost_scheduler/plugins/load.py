@@ -17,6 +17,8 @@ from netcost_scheduler.plugins.base import Plugin, ratio, rounded
 Mask = NDArray[np.bool_]
 
 OVERLOADED_FROM = 0.9
+_TOLERANCE = 0.15
+"""When all nodes hover around the threshold, noise must not overrule every other score."""
 
 _COLUMNS = {
     CPU: (Reading.CPU, Reading.CPU_DEVIATION, Sum.CPU_ALLOCATABLE, Sum.RECENT_CPU),
@@ -36,6 +38,19 @@ class Usage:
     deviation: Floats
     request: Floats
     """What the incoming pod adds."""
+
+    @property
+    def with_pod(self) -> Floats:
+        return self.level + self.request
+
+    @property
+    def hot(self) -> Mask:
+        """Overloaded even without the pod."""
+        return self.known & (self.level >= OVERLOADED_FROM)
+
+    @property
+    def overloaded(self) -> Mask:
+        return self.hot | (self.known & (self.with_pod > 1))
 
 
 class Loads:
@@ -59,17 +74,36 @@ class Loads:
         }
         self.measured: Mask = np.zeros(len(nodes), dtype=bool)
         """At least in part."""
+        self.hot: Mask = np.zeros(len(nodes), dtype=bool)
         self.overloaded: Mask = np.zeros(len(nodes), dtype=bool)
         self.fullness: Floats = np.zeros(len(nodes))
         """Of the fuller resource, with the pod added."""
-        gaps = np.zeros(len(nodes), dtype=bool)
+        self.gaps: Mask = np.zeros(len(nodes), dtype=bool)
         for usage in self.usages.values():
-            with_pod = usage.level + usage.request
             self.measured |= usage.known
-            self.overloaded |= usage.known & ((usage.level >= OVERLOADED_FROM) | (with_pod > 1))
-            self.fullness = np.maximum(self.fullness, with_pod)
-            gaps |= ~usage.known
-        self.sound: Mask = self.measured & ~gaps & ~self.overloaded
+            self.hot |= usage.hot
+            self.overloaded |= usage.overloaded
+            self.fullness = np.maximum(self.fullness, usage.with_pod)
+            self.gaps |= ~usage.known
+        self.sound: Mask = self.measured & ~self.gaps & ~self.overloaded
+
+    @property
+    def excused(self) -> Mask:
+        """Overloaded, but only in resources in which the least busy node is not clearly better."""
+        excused = self.overloaded.copy()
+        if not excused.any():
+            return excused
+        rivals = self.sound if self.sound.any() else self.measured
+        least_busy = np.where(rivals, self.fullness, np.inf).argmin()
+        for usage in self.usages.values():
+            close = usage.with_pod < usage.with_pod[least_busy] + _TOLERANCE
+            excused &= close | ~usage.overloaded
+        return excused & (self.fullness < 1) if self.sound.any() else excused
+
+    @property
+    def preferred(self) -> Mask:
+        """The sound nodes or, if there is none, the least overloaded."""
+        return self.sound if self.sound.any() else self.excused | (self.measured & ~self.overloaded)
 
 
 class LoadPlugin(Plugin, frozen=True, kw_only=True):
@@ -83,10 +117,9 @@ class LoadPlugin(Plugin, frozen=True, kw_only=True):
         if not loads.measured.any():
             return np.zeros(len(nodes))
         scores = np.where(loads.measured, rounded(self.formula(pod, nodes, loads)), 0.0)
-        if loads.sound.any():
-            ceiling = max(scores[loads.sound].max() - 1, 0)
-            scores = np.where(loads.sound, scores, np.minimum(scores, ceiling))
-        return scores
+        preferred = loads.preferred
+        ceiling = max(scores[preferred].max(initial=0) - 1, 0)
+        return np.where(preferred, scores, np.minimum(scores, ceiling))
 
     def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:
         if cluster.measurements.has_load:

@@ -32,8 +32,8 @@ class Peaks(LoadPlugin, frozen=True, kw_only=True):
         jumps = self.power_jumps(pod, nodes)
         ranked = ~np.isnan(jumps)
         # Power curves flatten, so an overloaded node would set the scale for the others.
-        if (ranked & loads.sound).any():
-            ranked &= loads.sound
+        if (preferred := ranked & loads.preferred).any():
+            ranked = preferred
         scores = np.zeros(len(nodes))
         scores[ranked] = lowest_wins(jumps[ranked])
         return scores
