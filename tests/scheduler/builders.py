@@ -95,8 +95,8 @@ def latency(ms):
     return Latency(reachable=ms is not None, rtt_seconds=ms and ms / 1000)
 
 
-def links(one, other, ms, mbps=None):
-    bandwidth = Bandwidth(bytes_per_second=mbps * MBIT) if mbps else None
+def links(one, other, ms, mbps=None, lower_bound=False):
+    bandwidth = Bandwidth(bytes_per_second=mbps * MBIT, lower_bound=lower_bound) if mbps else None
     return [
         Link(source=source, target=target, latency=latency(ms), bandwidth=bandwidth)
         for source, target in ((one, other), (other, one))

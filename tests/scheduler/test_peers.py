@@ -167,6 +167,33 @@ def test_limits_and_cut_links_refuse_nodes(limits, expected):
     assert found == expected | {"d": "cannot reach peer db"}
 
 
+@pytest.mark.parametrize(
+    ("limit", "others", "refused", "unproven"),
+    [
+        ("10Gbit/s", {}, set(), True),
+        ("5Gbit/s", {}, set(), False),
+        ("10Gbit/s", {"ac": (1, 100)}, {"c", "d"}, True),
+        ("10Gbit/s", {"ac": (1, 20_000)}, set(), True),
+        ("10Gbit/s", {"ad": (50, 100), "bd": (50,), "cd": (50,)}, {"d"}, True),
+    ],
+)
+def test_a_lower_bound_refuses_no_node_nor_does_an_estimate_from_it(
+    limit, others, refused, unproven
+):
+    network = mesh("abcd", 1, ab=(1, 6000, True), **others)
+    web = pod(annotations=peers({"name": "db", "minBandwidth": limit}))
+    explanation = judge(web, network, pod("db", on="a"))
+    assert refusals(explanation).keys() == refused
+    assert ("only lower bounds" in messages(explanation)) == unproven
+
+
+def test_probes_that_are_blocked_everywhere_refuse_no_node():
+    web = pod(annotations=calls("db, cache"))
+    explanation = judge(web, mesh("abc", None), pod("db", on="a"), pod("cache", on="b"))
+    assert not refusals(explanation)
+    assert "no link answers the probes" in messages(explanation)
+
+
 def test_a_limit_holds_for_every_replica():
     replicas = [pod(f"db-{on}", on=on, owner="StatefulSet/db") for on in "ab"]
     web = pod(annotations=peers({"name": "db", "maxLatency": "2ms"}))

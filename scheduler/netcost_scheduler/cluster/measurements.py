@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from enum import IntEnum
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 from msgspec.structs import replace
 
 from netcost.model.measurements import EXPIRY_SECONDS, Gpu, Latency, Load
-from netcost.model.snapshot import MeasuredNode, Snapshot
+from netcost.model.snapshot import Link, MeasuredNode, Snapshot
 from netcost.network.cost import gpu_utilization
 from netcost.network.matrix import Network
 from netcost.network.pairs import Floats
@@ -52,6 +53,10 @@ class Measurements:
                 (reached if link.latency.reachable else cut).update((link.source, link.target))
         self.has_round_trips = bool(reached)
         self.has_bandwidths = any(link.bandwidth for link in snapshot.links)
+        rates = (link.bandwidth for link in snapshot.links)
+        bounds = (rate.bytes_per_second for rate in rates if rate and rate.lower_bound)
+        self.least_lower_bound = min(bounds, default=math.inf)
+        """Of the bandwidths that are only known to be at least that."""
         self.has_cut_links = bool(cut)
         self.isolated_nodes = isolated = cut - reached
         """Those that no other node reaches."""
@@ -61,6 +66,12 @@ class Measurements:
             if node.state == "not_ready" or (node.state != "ready" and node.name in isolated)
         }
         """Those whose links say nothing of the network: the node is down, or just its probe."""
+
+    @cached_property
+    def network_at_best(self) -> Network:
+        """With no limit to a bandwidth that is a lower bound, or is estimated only from such."""
+        snapshot = self.network.snapshot
+        return Network(replace(snapshot, links=[_at_best(link) for link in snapshot.links]))
 
     @property
     def has_load(self) -> bool:
@@ -89,6 +100,12 @@ def _readings(node: MeasuredNode) -> list[float]:
 
     gpu = gpu_utilization(node) if node.gpus else math.nan
     return [*level_and_deviation(node.cpu), *level_and_deviation(node.memory), gpu]
+
+
+def _at_best(link: Link) -> Link:
+    if link.bandwidth and link.bandwidth.lower_bound:
+        return replace(link, bandwidth=replace(link.bandwidth, bytes_per_second=math.inf))
+    return link
 
 
 def _ages(snapshot: Snapshot) -> Iterator[float]:

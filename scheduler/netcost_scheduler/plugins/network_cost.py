@@ -78,13 +78,46 @@ def _ends(edge: Edge, measurements: Measurements) -> list[str]:
 
 
 def _gap(edge: Edge, measurements: Measurements) -> str | None:
-    if not measurements.has_round_trips and not measurements.has_cut_links:
-        return "no link is measured, so peers and their limits were not used"
+    if not measurements.has_round_trips:
+        state = "answers the probes" if measurements.has_cut_links else "is measured"
+        return f"no link {state}, so peers and their limits were not used"
     if not _ends(edge, measurements):
         return f"no probe answers on the node of {edge.other_end}, so that peer was not used"
     if edge.peer.min_bytes_per_second and not measurements.has_bandwidths:
         return "no bandwidth is measured, so `minBandwidth` was not checked"
+    if _has_unproven_rate(edge, measurements):
+        return (
+            f"some bandwidths to {edge.other_end} are only lower bounds, "
+            "so `minBandwidth` was not checked on those links"
+        )
     return None
+
+
+def _has_unproven_rate(edge: Edge, measurements: Measurements) -> bool:
+    """Whether a link is known neither to keep to `minBandwidth` nor to break it."""
+    min_rate = edge.peer.min_bytes_per_second
+    if min_rate is None or min_rate <= measurements.least_lower_bound:
+        return False
+    blocks = _blocks(_ends(edge, measurements), measurements.network.names, measurements)
+    return any(
+        ((_rate(forth, back) < min_rate) & ~_too_narrow(forth, back, min_rate, measurements)).any()
+        for forth, back in blocks
+    )
+
+
+def _rate(forth: Matrix, back: Matrix) -> Floats:
+    rate: Floats = np.fmin(forth.bandwidth_bytes_per_second, back.bandwidth_bytes_per_second.T)
+    return rate
+
+
+def _too_narrow(
+    forth: Matrix, back: Matrix, min_rate: float, measurements: Measurements
+) -> NDArray[np.bool_]:
+    """A lower bound under the limit proves nothing: the test was capped, or ended early."""
+    if measurements.least_lower_bound < min_rate:
+        at_best = measurements.network_at_best
+        forth, back = (at_best.matrix(block.sources, block.targets) for block in (forth, back))
+    return _rate(forth, back) < min_rate
 
 
 def _blocks(
@@ -100,6 +133,9 @@ def _breaches(
 ) -> Iterator[tuple[NDArray[np.bool_], str]]:
     """Which pairs break a rule, with a row for each peer node, and the rule in words."""
     max_rtt, min_rate = edge.peer.max_rtt_seconds, edge.peer.min_bytes_per_second
+    # If no link at all answers, it is the probes' traffic that is blocked, not the pods'.
+    if not measurements.has_round_trips:
+        return
     if max_rtt is None and min_rate is None and not measurements.has_cut_links:
         return
     for forth, back in _blocks(_ends(edge, measurements), names, measurements):
@@ -108,7 +144,6 @@ def _breaches(
         if max_rtt is not None:
             slow = np.fmax(forth.rtt_seconds, back.rtt_seconds.T) > max_rtt
             yield slow, f"over maxLatency {format_duration(max_rtt)} to peer {edge.other_end}"
-        if min_rate is not None and measurements.has_round_trips:
-            rate = np.fmin(forth.bandwidth_bytes_per_second, back.bandwidth_bytes_per_second.T)
-            narrow = rate < min_rate
+        if min_rate is not None:
+            narrow = _too_narrow(forth, back, min_rate, measurements)
             yield narrow, f"under minBandwidth {format_rate(min_rate)} to peer {edge.other_end}"
