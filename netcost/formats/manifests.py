@@ -36,10 +36,16 @@ class Manifests:
     """The first pod of each workload, `<workload>-0`."""
 
 
-def read_manifests(path: Path, *, namespace: str = "default") -> Manifests:
+def read_manifests(*paths: Path, namespace: str = "default") -> Manifests:
     """Other kinds are skipped. An object that names no namespace is in `namespace`."""
-    origin = "standard input" if str(path) == "-" else str(path)
     found = Manifests()
+    for path in paths:
+        _read_into(found, path, namespace)
+    return found
+
+
+def _read_into(found: Manifests, path: Path, namespace: str) -> None:
+    origin = "standard input" if str(path) == "-" else str(path)
     for kind, data in _objects(parse_documents(read_text(path), origin=origin), origin):
         if kind == "Node":
             found.nodes.append(_decode(data, Node, namespace, f"{origin}: {kind}"))
@@ -51,7 +57,6 @@ def read_manifests(path: Path, *, namespace: str = "default") -> Manifests:
         elif kind in _WORKLOAD_KINDS and _group(data) in ("", "apps", "batch"):
             workload = _decode(data, _Workload, namespace, f"{origin}: {kind}")
             found.templates.append(_pod_of(workload, kind))
-    return found
 
 
 def _objects(

@@ -1,19 +1,23 @@
 """Where a pod would go and why, worked out without kube-scheduler."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from netcost.model.objects import Node, Pod, Service
 from netcost.model.snapshot import Snapshot
 from netcost_scheduler.cluster import rules
+from netcost_scheduler.cluster.ledger import Sum
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Reading
 from netcost_scheduler.cluster.pods import as_waiting
 from netcost_scheduler.cluster.view import Cluster
-from netcost_scheduler.notices import Notice
+from netcost_scheduler.notices import Notice, Reason
+from netcost_scheduler.plugins.base import ratio
 from netcost_scheduler.plugins.network_cost import message_seconds
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
+
+_NAMED_NODES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,9 @@ class Verdict:
     total: int = 0
     cpu_ratio: float | None = None
     memory_ratio: float | None = None
+    recent_cpu_ratio: float = 0.0
+    recent_memory_ratio: float = 0.0
+    """What is added to the two measured ratios for pods that the last sample missed."""
     message_seconds: float | None = None
     """To the pod's peers, on average."""
 
@@ -54,8 +61,12 @@ def explain(
     services: Iterable[Service] = (),
     snapshot: Snapshot = EMPTY_SNAPSHOT,
     profile: Profile | None = None,
+    scheduler_names: Collection[str] = (),
 ) -> Explanation:
-    """Judges every node for `pod`, as if it were not yet placed."""
+    """Judges every node for `pod`, as if it were not yet placed.
+
+    If `scheduler_names` are given, a pod that has none of them gets a notice.
+    """
     others = {other.key: other for other in pods} | {pod.key: as_waiting(pod)}
     cluster = Cluster.of(nodes=nodes, pods=others.values(), services=services, snapshot=snapshot)
     runner = Runner(profile or Profile.from_settings(), cluster, pod.key)
@@ -68,12 +79,17 @@ def explain(
 
     totals, readings = table.totals, cluster.measurements.readings(table.nodes)
     seconds = message_seconds(runner.pod, table.nodes, cluster.measurements)
+    sums = cluster.ledger.sums(table.nodes)
+    recent_cpu = ratio(sums[Sum.RECENT_CPU], sums[Sum.CPU_ALLOCATABLE])
+    recent_memory = ratio(sums[Sum.RECENT_MEMORY], sums[Sum.MEMORY_ALLOCATABLE])
     verdicts = {
         table.nodes[at]: Verdict(
             scores={plugin: int(scores[at]) for plugin, scores in table.scores.items()},
             total=int(totals[at]),
             cpu_ratio=_known(readings[Reading.CPU, at]),
             memory_ratio=_known(readings[Reading.MEMORY, at]),
+            recent_cpu_ratio=float(recent_cpu[at]),
+            recent_memory_ratio=float(recent_memory[at]),
             message_seconds=_known(seconds[at]),
         )
         for at in table.ranking()
@@ -82,8 +98,23 @@ def explain(
         pod=pod.key,
         nodes=verdicts | {name: Verdict(refused=refused[name]) for name in sorted(refused)},
         weights={plugin: table.weights[plugin] for plugin in table.scores},
-        notices=runner.notices(),
+        notices=[*_mismatches(pod, cluster, scheduler_names), *runner.notices()],
     )
+
+
+def _mismatches(pod: Pod, cluster: Cluster, scheduler_names: Collection[str]) -> Iterator[Notice]:
+    """Inputs that do not belong together, and so make the answer mislead."""
+    if scheduler_names and pod.spec.scheduler_name not in scheduler_names:
+        yield Notice(
+            Reason.OTHER_SCHEDULER,
+            f"`schedulerName` is {pod.spec.scheduler_name}, so netcost would not place this pod; "
+            f"it answers to {', '.join(scheduler_names)}",
+        )
+    strangers = [name for name in cluster.measurements.network.names if name not in cluster.nodes]
+    if strangers:
+        more = len(strangers) - _NAMED_NODES
+        names = ", ".join(strangers[:_NAMED_NODES]) + (f" and {more} more" if more > 0 else "")
+        yield Notice(Reason.UNKNOWN_NODE, f"the measurements name {names}, but no Node is so named")
 
 
 def _known(value: float) -> float | None:

@@ -14,6 +14,10 @@ class Reason(StrEnum):
     EXPORTER_UNREACHABLE = "ExporterUnreachable"
     REMEASURED = "Remeasured"
     REMEASURE_INCOMPLETE = "RemeasureIncomplete"
+    NO_POWER_MODEL = "NoPowerModel"
+    # Only `explain` gives these two.
+    OTHER_SCHEDULER = "OtherScheduler"
+    UNKNOWN_NODE = "UnknownNode"
 
 
 class Notice(NamedTuple):

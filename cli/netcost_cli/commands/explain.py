@@ -33,7 +33,6 @@ _SCHEDULER_KEYS = (
     "token-file",
     "listen",
     "metrics-listen",
-    "scheduler-name",
     "lease",
     "snapshot-interval",
     "update-timeout",
@@ -46,8 +45,10 @@ _SCHEDULER_KEYS = (
 @click.option(
     "-f",
     "--filename",
+    "filenames",
+    multiple=True,
     type=options.FILE,
-    help="A manifest with the pod or its workload. If it has several, POD chooses one.",
+    help="A manifest with the pod or its workload. Repeatable. Of several, POD chooses one.",
 )
 @click.option("-n", "--namespace", default="default", help="Unless POD or the manifest names one.")
 @click.option(
@@ -59,6 +60,7 @@ _SCHEDULER_KEYS = (
 @click.option("--load", type=options.FILE, help="A load-watcher document, for CPU and memory.")
 @options.exporter
 @options.kubeconfig
+@options.scheduler_names
 @plugin_options.plugins
 @click.option(
     "--score",
@@ -72,31 +74,33 @@ def command(
     ctx: click.Context,
     *,
     name: str | None,
-    filename: Path | None,
+    filenames: tuple[Path, ...],
     namespace: str,
     cluster: Path | None,
     matrix: Path | None,
     load: Path | None,
     exporter: str,
     kubeconfig: Path | None,
+    scheduler_names: tuple[str, ...],
     plugins: Profile | None,
     score: str | None,
     output: str,
 ) -> None:
     """Show why a pod would go to a node, or to none.
 
-    POD is NAME or NAMESPACE/NAME. The exit status is 1 if no node fits. --config also takes the
-    scheduler's own file.
+    POD is NAME, pod/NAME or NAMESPACE/NAME. The exit status is 1 if no node fits. --config also
+    takes the scheduler's own file.
     """
-    if not name and not filename:
+    if not name and not filenames:
         raise InputError("name a POD, or give its manifest with -f")
     profile = plugin_options.complete(plugins)
-    manifests = read_manifests(filename, namespace=namespace) if filename else Manifests()
+    manifests = read_manifests(*filenames, namespace=namespace)
     objects = read_manifests(cluster) if cluster else asyncio.run(_list_objects(kubeconfig))
     if cluster and not objects.nodes:
         raise InputError(f"{cluster} holds no Node; save `kubectl get nodes,pods -A -o yaml`")
-    if filename:
-        pod = _choose([*manifests.pods, *manifests.templates], name, namespace, str(filename))
+    if filenames:
+        origin = " + ".join(map(str, filenames))
+        pod = _choose([*manifests.pods, *manifests.templates], name, namespace, origin)
     else:
         pod = _choose(objects.pods, name, namespace, str(cluster or "the cluster"))
 
@@ -110,6 +114,7 @@ def command(
         services=[*objects.services, *manifests.services],
         snapshot=_measurements(matrix, load, exporter if live else None),
         profile=profile.only(score) if score else profile,
+        scheduler_names=scheduler_names,
     )
     if output == "json":
         click.echo(msgspec.json.encode(_document(explanation)))
@@ -127,8 +132,11 @@ def _choose(pods: list[Pod], name: str | None, namespace: str, origin: str) -> P
             raise InputError(f"{origin} holds no pod and no workload")
         some = ", ".join(pod.key for pod in pods[:10])
         raise InputError(f"{origin} holds {len(pods)} pods; name one as POD: {some}")
-    key = name if "/" in name else f"{namespace}/{name}"
     by_key = {pod.key: pod for pod in pods}
+    # kubectl's spelling, unless a namespace that is so named has the pod.
+    if name.lower().startswith(("pod/", "pods/", "po/")) and name not in by_key:
+        name = name.partition("/")[2]
+    key = name if "/" in name else f"{namespace}/{name}"
     if pod := by_key.get(key) or by_key.get(f"{key}-0"):
         return pod
     raise InputError(f"there is no pod {key} in {origin}")

@@ -29,6 +29,8 @@ def _paragraphs(explanation: Explanation) -> Iterator[Text]:
         yield _scores(explanation)
         weights = (f"{weight} x {name}" for name, weight in explanation.weights.items())
         yield Text(f"TOTAL = {' + '.join(weights) or 0}", "dim")
+        if any(v.recent_cpu_ratio or v.recent_memory_ratio for v in explanation.nodes.values()):
+            yield Text("+ is for pods bound too recently to show in the measured load.", "dim")
     if refused := [(name, v.refused) for name, v in explanation.nodes.items() if v.refused]:
         yield columns(["REFUSED", "WHY"], refused)
     if notices := explanation.notices:
@@ -44,6 +46,10 @@ def _headline(explanation: Explanation) -> str:
     return f"{explanation.pod} would go to {' or '.join(names)}."
 
 
+def _load(measured: float | None, recent: float) -> str:
+    return ("?" if measured is None else f"{measured:.0%}") + (f" {recent:+.0%}" if recent else "")
+
+
 def _scores(explanation: Explanation) -> Text:
     """What was measured, then what the plugins make of it."""
     verdicts = {name: v for name, v in explanation.nodes.items() if v.refused is None}
@@ -55,7 +61,8 @@ def _scores(explanation: Explanation) -> Text:
         to_peers = "?" if seconds is None else format_duration(seconds) if seconds else "same node"
         return [
             plain(name, "bold green" if name in best else ""),
-            *("?" if r is None else f"{r:.0%}" for r in (verdict.cpu_ratio, verdict.memory_ratio)),
+            _load(verdict.cpu_ratio, verdict.recent_cpu_ratio),
+            _load(verdict.memory_ratio, verdict.recent_memory_ratio),
             *([to_peers] if has_peers else []),
             *map(str, verdict.scores.values()),
             str(verdict.total),

@@ -10,9 +10,12 @@ from netcost_scheduler.cluster.edges import Incoming
 from netcost_scheduler.cluster.ledger import Sum
 from netcost_scheduler.cluster.measurements import Reading
 from netcost_scheduler.cluster.resources import CPU
-from netcost_scheduler.cluster.view import Candidates
+from netcost_scheduler.cluster.view import Candidates, Cluster
+from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.plugins.base import MAX_SCORE, ratio
 from netcost_scheduler.plugins.load import LoadPlugin, Loads
+
+NO_MODEL = "Peaks has no power model for any node; give `NodePowerModel` or NODE_POWER_MODEL"
 
 _Watts = Annotated[float, Meta(ge=-1e9, le=1e9)]
 
@@ -37,6 +40,12 @@ class Peaks(LoadPlugin, frozen=True, kw_only=True):
         scores = np.zeros(len(nodes))
         scores[ranked] = lowest_wins(jumps[ranked])
         return scores
+
+    def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:
+        notices = super().notices(pod, cluster)
+        if any(name in cluster.nodes for name in self.node_power_model):
+            return notices
+        return [*notices, Notice(Reason.NO_POWER_MODEL, NO_MODEL)]
 
     def power_jumps(self, pod: Incoming, nodes: Candidates) -> Floats:
         """Upstream's raw score; NaN where it says 0 for lack of a model, a reading or room."""

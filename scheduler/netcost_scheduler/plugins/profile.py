@@ -33,6 +33,8 @@ PLUGINS: dict[str, type[Plugin]] = {
 }
 _ON_BY_DEFAULT = (NetworkCost, GpuLoad, Headroom)
 _DEFAULT_LOAD_PLUGIN = LoadVariationRiskBalancing
+_WATCHER_ARGUMENTS = ("watcherAddress", "WatcherAddress", "metricProvider", "MetricProvider")
+"""Where Trimaran reads load from. They are ignored, so that its arguments can be pasted."""
 
 KUBE_SCHEDULER_POINTS = 1400
 """More than kube-scheduler's default plugins give together, at 100 points a unit of weight."""
@@ -56,7 +58,8 @@ class Profile:
         plugins, given = {}, {}
         for name, kind in PLUGINS.items():
             fields = settings.get(name, {})
-            arguments = {key: value for key, value in fields.items() if key != "weight"}
+            skipped = ("weight", *(_WATCHER_ARGUMENTS if issubclass(kind, LoadPlugin) else ()))
+            arguments = {key: value for key, value in fields.items() if key not in skipped}
             plugins[name] = convert(arguments, kind, origin=name)
             if name in settings or kind in _ON_BY_DEFAULT:
                 given[name] = convert(fields, _Weighted, origin=name).weight
