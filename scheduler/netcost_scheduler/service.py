@@ -16,6 +16,7 @@ from netcost_scheduler.controllers.writer import Writer
 from netcost_scheduler.extender.routes import extender_app, status_app
 from netcost_scheduler.extender.verbs import Extender
 from netcost_scheduler.metrics import Metrics
+from netcost_scheduler.plugins.peaks import NO_MODEL, Peaks
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.settings import Settings
 from netcost_scheduler.sources.objects import ObjectSource
@@ -30,13 +31,15 @@ class Scheduler:
     def __init__(
         self, settings: Settings, profile: Profile, api: KubeApi, exporter: ExporterClient
     ) -> None:
+        if Peaks.__name__ in profile.weights and profile.plugins[Peaks.__name__] == Peaks():
+            log.warning(NO_MODEL)
         cluster = Cluster()
         self._settings = settings
         self._ready = asyncio.Event()
         self._objects = ObjectSource(api, cluster)
         self._snapshots = SnapshotSource(exporter, cluster, interval=settings.snapshot_interval)
         self._writer = Writer(api, Leadership(api, *settings.lease) if settings.lease else None)
-        pending = PendingPods(self._objects)
+        pending = PendingPods(self._objects, settings.scheduler_names)
         self._metrics = Metrics(snapshots=self._snapshots, pending=pending, writer=self._writer)
         self._waker = Waker(cluster=cluster, profile=profile, pending=pending, writer=self._writer)
         self._remeasurer = Remeasurer(
@@ -74,7 +77,7 @@ class Scheduler:
                 self._objects.run(),
                 self._snapshots.run(),
                 self._writer.run(),
-                self._waker.run(),
+                self._waker.run(self._ready),
                 self._remeasurer.run(),
                 self._become_ready(),
             )

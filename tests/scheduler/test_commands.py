@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -11,7 +12,8 @@ from netcost.formats.load_file import read_load
 from netcost.formats.manifests import read_manifests
 from netcost_cli.commands import scheduler
 from netcost_scheduler.plugins.profile import Profile
-from tests.scheduler.builders import node, pod
+from netcost_scheduler.service import Scheduler
+from tests.scheduler.builders import NOW, node, pod
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -83,6 +85,57 @@ def test_a_workload_is_explained_by_its_template_among_the_files_other_objects(n
     assert read_manifests(manifest).templates[0].metadata.labels == {"id": "010"}
 
 
+def test_every_manifest_counts(netcost, write):
+    files = "-f", write(WORKLOADS, "shop.yaml"), *POD
+    assert netcost("explain", "shop", *files, *FILES).out.startswith("default/shop-0 would go")
+    assert netcost("explain", "web", *files, *FILES).out.startswith("default/web would go")
+
+
+@pytest.mark.parametrize("name", ["pod/db-0", "pods/db-0", "po/db-0"])
+def test_a_pod_as_kubectl_spells_it(netcost, name):
+    assert netcost("explain", name, *FILES).out.startswith("default/db-0 would go")
+
+
+def test_a_pod_of_another_scheduler_gets_a_notice(netcost, write):
+    call = "explain", "-f", write(json.dumps(pod(schedulerName="mine"))), *FILES
+    assert "OtherScheduler: `schedulerName` is mine" in netcost(*call).out
+    assert "OtherScheduler" not in netcost(*call, "--scheduler-name", "mine").out
+
+
+def test_measured_names_that_match_no_node_get_a_notice(netcost, write):
+    matrix = write("source,target,rtt_ms\nEAST-1,east-2,1\n", "matrix.csv")
+    assert "name EAST-1, but no Node" in netcost("explain", *POD, *FILES, "--matrix", matrix).out
+    load = write(json.dumps(load_with()).replace("east-1", "east1"), "load.json")
+    assert "name east1, but no Node" in netcost("explain", *POD, *FILES, "--load", load).out
+
+
+@pytest.mark.parametrize(("models", "told"), [("", True), ("x: {}", True), ("east-1: {}", False)])
+def test_peaks_without_a_model_gets_a_notice(netcost, models, told):
+    plugins = f"{{Peaks: {{NodePowerModel: {{{models}}}}}}}"
+    assert ("NoPowerModel" in netcost("explain", *POD, *FILES, "--plugins", plugins).out) == told
+
+
+@pytest.mark.parametrize("plugins", ["Peaks", None])
+def test_the_scheduler_warns_of_peaks_without_a_model(caplog, plugins):
+    Scheduler(Mock(lease=None), Profile.from_settings(plugins), Mock(), Mock())
+    assert ("no power model" in caplog.text) == bool(plugins)
+
+
+def test_the_table_shows_what_recently_bound_pods_add(netcost, write):
+    recent = pod("new", on="east-1", bound_ago=1, requests={"cpu": "2", "memory": "4Gi"})
+    cluster = write(json.dumps([node("east-1"), recent]), "cluster.json")
+    load = write(json.dumps(load_with(value=35) | {"timestamp": int(NOW.timestamp())}), "load.json")
+    out = netcost("explain", *POD, "--cluster", cluster, "--load", load).out
+    assert "35% +50%  ? +25%" in out
+    assert "bound too recently" in out
+
+
+@pytest.mark.parametrize("key", ["watcherAddress", "WatcherAddress", "metricProvider"])
+@pytest.mark.parametrize("plugin", ["TargetLoadPacking", "Peaks"])
+def test_upstreams_source_of_load_is_ignored(plugin, key):
+    assert Profile.from_settings({plugin: {key: "any"}}) == Profile.from_settings(plugin)
+
+
 def test_explain_takes_every_key_of_the_schedulers_file(netcost, write):
     keys = {max(option.opts, key=len).lstrip("-") for option in scheduler.command.params}
     settings = dict.fromkeys(keys - {"config", "kubeconfig"}, "unread")
@@ -132,7 +185,7 @@ def load_with(**metric):
 )
 def test_a_wrong_file_is_named_with_its_field(netcost, write, option, content, words):
     path = write(content if isinstance(content, str) else json.dumps(content), "wrong.yaml")
-    complaint = netcost("explain", *POD, *FILES, option, path).complaint
+    complaint = netcost("explain", *(() if option == "-f" else POD), *FILES, option, path).complaint
     assert "wrong.yaml" in complaint
     assert words in complaint
 

@@ -155,6 +155,24 @@ def test_a_pod_refused_by_a_limit_is_woken_when_the_link_recovers_and_not_before
     assert rig.node_of("web") == "other"
 
 
+def test_a_refused_pod_is_woken_by_a_restarted_extender(rig):
+    rig.start({"home": 0.1, "other": 0.1})
+    rig.set_link("home", "other", ms=20)
+    rig.publish()
+    rig.run_peer(pod("db", on="home", requests=WHOLE_NODE))
+    limit = {"netcost.io/peers": "[{name: db, maxLatency: 5ms}]"}
+    rig.create(pod("web", requests=SMALL, annotations=limit))
+    rig.wait_until_refused("web", "over maxLatency")
+
+    rig.extender.stop()
+    rig.start_extender()
+    wait_for(lambda: rig.metrics()["waiting_pods refused"] == 1, "the pod to be tried again")
+    assert "netcost.io/retry" in rig.control_plane.pod("web")["metadata"]["annotations"]
+    rig.set_link("home", "other", ms=1)
+    rig.publish()
+    assert rig.node_of("web") == "other"
+
+
 def test_nobody_is_evicted_from_a_node_that_is_too_far_away(rig):
     priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 100}
     rig.control_plane.apply(priority | {"metadata": {"name": "urgent"}})

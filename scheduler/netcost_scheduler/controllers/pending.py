@@ -1,6 +1,6 @@
 """The pods that kube-scheduler has asked about and that have no node yet."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -29,15 +29,23 @@ class PendingPod:
 
 
 class PendingPods:
-    def __init__(self, objects: ObjectSource) -> None:
+    def __init__(self, objects: ObjectSource, scheduler_names: Collection[str]) -> None:
         self.by_uid: dict[str, PendingPod] = {}
         self._objects = objects
+        self._scheduler_names = scheduler_names
 
     def note(self, pod: Pod) -> PendingPod:
         """A new attempt to place the pod has begun."""
         pending = self.by_uid.setdefault(pod.metadata.uid, PendingPod(pod, clock.now()))
         pending.pod, pending.refused_on = pod, ()
         return pending
+
+    def adopt_unschedulable(self) -> None:
+        """Why an earlier process refused a pod is not known, so it is due for another attempt."""
+        for pod in self._objects.unschedulable():
+            ours = pod.spec.scheduler_name in self._scheduler_names
+            if ours and pod.metadata.uid not in self.by_uid:
+                self.note(pod).due = True
 
     def forget_finished(self) -> None:
         unseen_since = clock.now() - _WATCH_LAG_SECONDS

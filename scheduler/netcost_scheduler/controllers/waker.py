@@ -27,21 +27,26 @@ class Waker:
         self._pending = pending
         self._writer = writer
         self._checked_revision = -1
+        self._was_leading = False
         self._urgent = asyncio.Event()
 
     def wake(self, pending: PendingPod) -> None:
         pending.due = True
         self._urgent.set()
 
-    async def run(self) -> None:
+    async def run(self, ready: asyncio.Event) -> None:
+        await ready.wait()
         while True:
-            await wait_and_clear(self._urgent, _CHECK_SECONDS)
             await self.check()
+            await wait_and_clear(self._urgent, _CHECK_SECONDS)
 
     async def check(self) -> None:
         self._pending.forget_finished()
+        was_leading, self._was_leading = self._was_leading, self._writer.leading
         if not self._writer.leading:
             return
+        if not was_leading:
+            self._pending.adopt_unschedulable()
         changed = self._checked_revision != self._cluster.revision
         self._checked_revision = self._cluster.revision
         for pending in list(self._pending.by_uid.values()):

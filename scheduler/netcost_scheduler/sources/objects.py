@@ -39,6 +39,16 @@ class ObjectSource:
         found = self._pods.objects.get(pod.key)
         return found if found and found.metadata.uid == pod.metadata.uid else None
 
+    def unschedulable(self) -> list[Pod]:
+        """The pods that a scheduler has tried to place, and could not."""
+        return [
+            pod
+            for pod in self._pods.objects.values()
+            if not pod.spec.node_name
+            and pod.metadata.deletion_timestamp is None
+            and any(c.type == "PodScheduled" and c.status == "False" for c in pod.status.conditions)
+        ]
+
     def assume(self, pod: Pod, node: str) -> None:
         """Counts the pod on the node at once: the next pod is scored before the watch shows it."""
         if pod.key not in self._cluster.pods:
