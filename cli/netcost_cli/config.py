@@ -1,15 +1,17 @@
 """A command's options from a `--config` file and from the environment."""
 
 import difflib
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
-from netcost.formats.yaml import parse_document
+from netcost.formats.yaml import check_unique_keys, parse_document
 from netcost_cli.values import Structured
 
 
@@ -38,15 +40,28 @@ class Command(click.Command):
             variable = f"NETCOST_{self.name}_{key}".upper().replace("-", "_")
             option.envvar = [variable, *([str(option.envvar)] if option.envvar else [])]
 
-    def _load(self, ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.BadParameter as error:
+            if error.param and (variable := _variable_in_use(ctx, error.param)):
+                error.param_hint = f"{variable} ({_flag(error.param)})"
+            raise
+
+    def _load(self, ctx: click.Context, param: click.Parameter, path: Path | None) -> None:
         if path is None:
             return
-        document = parse_document(read_text(path), origin=str(path), keep_nulls=True) or {}
+        try:
+            text = read_text(path)
+        except InputError as error:
+            raise click.BadParameter(str(error), ctx, param) from None
+        document = parse_document(text, origin=str(path), keep_nulls=True) or {}
+        check_unique_keys(text, origin=str(path), top_key=_plain_key)
         if not isinstance(document, dict):
             raise InputError(f"{path}: expected lines like `option: value`")
         defaults = {}
         for spelling, value in document.items():
-            key = str(spelling).lstrip("-").replace("_", "-").lower()
+            key = _plain_key(str(spelling))
             if option := self._options.get(key):
                 origin = f"{path}: `{spelling}`"
                 if value is not None:
@@ -58,8 +73,22 @@ class Command(click.Command):
         ctx.default_map = defaults
 
 
+def _flag(option: click.Parameter) -> str:
+    return max(option.opts, key=len)
+
+
 def _key(option: click.Option) -> str:
-    return max(option.opts, key=len).lstrip("-")
+    return _flag(option).lstrip("-")
+
+
+def _plain_key(spelling: str) -> str:
+    return spelling.lstrip("-").replace("_", "-").lower()
+
+
+def _variable_in_use(ctx: click.Context, option: click.Parameter) -> str | None:
+    if ctx.get_parameter_source(str(option.name)) is not ParameterSource.ENVIRONMENT:
+        return None
+    return next((name for name in option.envvar or () if os.environ.get(name)), None)
 
 
 def _checked(ctx: click.Context, option: click.Option, value: object, origin: str) -> object:
@@ -71,6 +100,9 @@ def _checked(ctx: click.Context, option: click.Option, value: object, origin: st
         if any(item is None or isinstance(item, (list, dict)) for item in values):
             raise InputError(f"{origin} takes plain values, not a list or a mapping of them")
         values = [str(item) for item in values]
+    if isinstance(option.type, click.Path):
+        # No shell has read these. Unlike `Path.expanduser`, this leaves an unknown user as it is.
+        values = [os.path.expanduser(str(item)) for item in values]  # noqa: PTH111
     try:
         converted = [option.type.convert(item, option, ctx) for item in values]
     except click.BadParameter as error:

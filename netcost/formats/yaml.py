@@ -6,6 +6,8 @@ Scalars stay text until `convert` gives them the type that their field declares,
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -59,6 +61,31 @@ def parse_document(text: str, *, origin: str, keep_nulls: bool = False) -> Any:
     if len(documents) > 1:
         raise InputError(f"{origin}: expected one YAML document, found {len(documents)}")
     return documents[0] if documents else None
+
+
+def check_unique_keys(text: str, *, origin: str, top_key: Callable[[str], str] = str) -> None:
+    """Refuses a repeated key in parsed text. `top_key` evens out spellings at the top level."""
+
+    def check(node: yaml.Node | None, same: Callable[[str], str]) -> None:
+        if isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                check(item, str)
+        elif isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, value in node.value:
+                name, line = same(str(key.value)), key.start_mark.line + 1
+                if name in lines:
+                    problem = f"`{key.value}` is already set on line {lines[name]}"
+                    raise InputError(f"{origin}, line {line}: {problem}")
+                lines[name] = line
+                check(value, str)
+
+    # JSON may be indented with tabs, and has some escapes that YAML lacks.
+    text = text.expandtabs() if _parse_json(text) else text
+    with suppress(yaml.YAMLError):
+        _check_shape(text, origin)
+        for document in yaml.compose_all(text, _TextLoader):
+            check(document, top_key)
 
 
 def convert(data: object, kind: type[T], *, origin: str) -> T:

@@ -55,6 +55,10 @@ def test_settings_are_read_as_people_write_them(matrix, write, monkeypatch, sett
         ("metric: [rtt]", "`metric` takes plain values"),
         ("- metric", "expected lines like `option: value`"),
         ("metric: rtt\n  nodes: a", "line 2: not valid YAML"),
+        ("metric: rtt\nnodes: a\nmetric: cost", "line 3: `metric` is already set on line 1"),
+        ("cpu-weight: 1\ncpu_weight: 2", "line 2: `cpu_weight` is already set on line 1"),
+        ('{\n\t"metric": "rtt",\n\t"metric": "cost"\n}', "line 3: `metric` is already set"),
+        ("nodes:\n  - a: 1\n    a: 2", "line 3: `a` is already set on line 2"),
     ],
 )
 def test_a_bad_setting_is_named(matrix, write, settings, message):
@@ -86,10 +90,19 @@ def test_a_bad_option_is_named(matrix, option, value):
     assert value in complaint
 
 
-def test_a_bad_variable_names_its_option(matrix, monkeypatch):
-    monkeypatch.setenv("NETCOST_MATRIX_SITE_PENALTY", "soon")
+@pytest.mark.parametrize("option", ["site-penalty", "metric", "config"])
+def test_a_bad_variable_is_named_unless_a_flag_beats_it(matrix, monkeypatch, option):
+    variable = f"NETCOST_MATRIX_{option}".upper().replace("-", "_")
+    monkeypatch.setenv(variable, "soon")
 
-    assert "--site-penalty" in matrix().complaint
+    assert f"{variable} (--{option})" in matrix().complaint
+    assert variable not in matrix(f"--{option}", "late").complaint
+
+
+def test_a_path_in_a_file_may_start_at_home(netcost, write, monkeypatch):
+    monkeypatch.setenv("HOME", str(write("source,target,rtt_ms\na,b,1\n", "m.csv").parent))
+
+    assert netcost("matrix", "--config", write("from: ~/m.csv", "config.yaml")).status == 0
 
 
 @pytest.mark.parametrize(
