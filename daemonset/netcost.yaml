@@ -272,7 +272,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: netcost/templates/exporter-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -15,7 +15,7 @@ bandwidth:
   interval: ""
   # The highest rate that a test sends at, such as 1Gbit/s.
   cap: ""
-  # Bytes a day, such as 8GiB.
+  # Bytes a day, such as 8GiB, 8Gi or 0.
   nodeBudget: ""
   nodeCrossSiteBudget: ""
   clusterCrossSiteBudget: ""

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import sys
 import tomllib
 
@@ -21,7 +22,7 @@ EVERY_OPTION = {
         "selector": "pool notin (edge, far),!small",
         "interval": "30m",
         "cap": "500Mbit/s",
-        "nodeBudget": "4GiB",
+        "nodeBudget": "4Gi",
         "nodeCrossSiteBudget": "512MiB",
         "clusterCrossSiteBudget": "10GiB",
     },
@@ -197,11 +198,67 @@ def test_a_service_monitor_has_the_chosen_labels_and_finds_its_service(component
         ({"bandwidth": {"nodeBudget": 8}}, "nodeBudget"),
         ({"bandwidth": {"interval": "hourly"}}, "interval"),
         ({"scheduler": {"enabled": "no"}}, "enabled"),
+        ({"scheduler": {"kubeScheduler": {"tag": "1.34"}}}, "tag"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, field):
     with pytest.raises(CommandError, match=f"(?s)schema.*{field}"):
         render(values)
+
+
+def test_every_value_that_the_schema_does_not_require_may_be_null():
+    def optional(schema, prefix=""):
+        for key, child in schema.get("properties", {}).items():
+            if key in schema.get("required", ()):
+                yield from optional(child, f"{prefix}{key}.")
+            elif prefix:
+                yield prefix + key
+
+    paths = set(optional(json.loads((CHART / "values.schema.json").read_text())))
+    nulls = [f"--set={path}=null" for path in sorted(paths - {"serviceMonitor.enabled"})]
+    assert {"probe.nvml", "serviceMonitor.labels", "exporter.podLabels"} <= paths
+
+    objects = render({"serviceMonitor": {"enabled": True}}, *nulls)
+
+    assert not re.search("<nil>|<no value>|%!", json.dumps(objects))
+
+
+@pytest.mark.parametrize("path", ["probe", "probe.port", "scheduler.kubeScheduler"])
+def test_a_required_value_that_is_null_is_refused_by_name(path):
+    with pytest.raises(CommandError, match=f"(?s)schema.*{path.rpartition('.')[2]}"):
+        render({}, f"--set={path}=null")
+
+
+def test_empty_keys_in_a_values_file():
+    empty = {"podLabels": None, "podAnnotations": None, "nodeSelector": None}
+    assert render({"probe": empty | {"nvml": None}, "exporter": empty}) == render()
+
+
+def test_numbers_where_text_is_usual():
+    in_a_file = {"image": {"tag": 1234567}, "bandwidth": {"nodeCrossSiteBudget": 0}}
+    flags = "--set=image.tag=1234567,bandwidth.nodeCrossSiteBudget=0"
+    for objects in render(in_a_file), render({}, flags):
+        assert pod_spec(objects, "exporter")["containers"][0]["image"] == "netcost:1234567"
+        assert "--node-cross-site-budget=0" in arguments(objects, "exporter")
+
+
+@pytest.mark.parametrize("tag", ["1.33.2", "v1.33.2"])
+def test_kube_schedulers_tag_gets_its_v(tag):
+    spec = pod_spec(render({"scheduler": {"kubeScheduler": {"tag": tag}}}), "scheduler")
+    assert spec["containers"][1]["image"] == "registry.k8s.io/kube-scheduler:v1.33.2"
+
+
+def test_the_probes_two_ports_must_differ():
+    with pytest.raises(CommandError, match="bandwidthPort must differ"):
+        render({}, "--set=probe.port=2022")
+
+
+@pytest.mark.parametrize("registry", ["", "registry.example.com"])
+def test_the_notes_warn_of_a_missing_registry(control_plane, registry):
+    install = programs.find("helm"), "install", "notes", CHART, "--dry-run=client"
+    kubeconfig = f"--kubeconfig={control_plane.kubeconfig}"
+    printed = run(*install, kubeconfig, f"--set=image.registry={registry}")
+    assert ("image.registry is empty" in printed) == (not registry)
 
 
 @pytest.mark.parametrize("values", [{}, EVERY_OPTION], ids=["defaults", "every option"])

@@ -41,11 +41,11 @@ too, or strict mutual TLS would lock the probes out.
 labels:
   {{- include "netcost.labels" . | nindent 2 }}
   {{- $noMesh := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
-  {{- merge (dict) $values.podLabels $noMesh | toYaml | nindent 2 }}
+  {{- merge (dict) ($values.podLabels | default dict) $noMesh | toYaml | nindent 2 }}
 annotations:
   checksum/settings: {{ $values.settings | toYaml | sha256sum | quote }}
   {{- $noMesh = dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
-  {{- merge (dict) $values.podAnnotations $noMesh | toYaml | nindent 2 }}
+  {{- merge (dict) ($values.podAnnotations | default dict) $noMesh | toYaml | nindent 2 }}
 {{- end }}
 
 {{- define "netcost.podSpec" -}}
@@ -54,7 +54,7 @@ serviceAccountName: {{ include "netcost.name" . }}
 # A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.
 enableServiceLinks: false
 nodeSelector:
-  {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 2 }}
+  {{- merge (dict "kubernetes.io/os" "linux") ($values.nodeSelector | default dict) | toYaml | nindent 2 }}
 {{- range $key, $value := pick $values "affinity" "tolerations" "priorityClassName" }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
@@ -84,13 +84,13 @@ capabilities: {drop: [ALL]}
 {{- $image := $root.Values.image }}
 {{- $repository := eq (last .) "probe" | ternary "netcost-probe" "netcost" -}}
 name: {{ last . }}
-image: {{ with $image.registry }}{{ trimSuffix "/" . }}/{{ end }}{{ $repository }}:{{ $image.tag | default $root.Chart.AppVersion }}
+image: {{ with $image.registry }}{{ trimSuffix "/" . }}/{{ end }}{{ $repository }}:{{ include "netcost.text" $image.tag | default $root.Chart.AppVersion }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   {{- include "netcost.containerSecurity" . | nindent 2 }}
 resources:
-  {{- (get $root.Values (last .)).resources | toYaml | nindent 2 }}
+  {{- (get $root.Values (last .)).resources | default dict | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* Health checks for a container whose port named `http` serves /healthz and /readyz. */}}
@@ -128,6 +128,11 @@ readinessProbe:
   projected:
     sources:
       - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
+{{- end }}
+
+{{/* Takes a string, a whole number or null. Helm would print 1234567 from a file as 1.234567e+06. */}}
+{{- define "netcost.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ int64 . }}{{ end }}
 {{- end }}
 
 {{/* The helpers below take the root context. */}}

@@ -30,6 +30,7 @@ extenders:
 {{- define "netcost.kubeSchedulerImage" -}}
 {{- $clusterVersion := regexFind "v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version }}
 {{- with .Values.scheduler.kubeScheduler -}}
-{{ .repository }}:{{ .tag | default $clusterVersion | required "set scheduler.kubeScheduler.tag: the cluster's version has no patch number" }}
+{{- $tag := regexReplaceAll "^([0-9]+\\.[0-9]+\\.[0-9]+)$" (.tag | default "") "v${1}" -}}
+{{ .repository }}:{{ $tag | default $clusterVersion | required "set scheduler.kubeScheduler.tag: the cluster's version has no patch number" }}
 {{- end }}
 {{- end }}

@@ -65,7 +65,7 @@ spec:
                   "nodeCrossSiteBudget" "node-cross-site-budget"
                   "clusterCrossSiteBudget" "cluster-cross-site-budget" }}
             {{- range $key, $flag := $flags }}
-            {{- with get $.Values.bandwidth $key }}
+            {{- with get $.Values.bandwidth $key | include "netcost.text" }}
             - {{ printf "--%s=%s" $flag . | quote }}
             {{- end }}
             {{- end }}

@@ -1,4 +1,8 @@
-{{- $probe := list . "probe" -}}
+{{- $probe := list . "probe" }}
+{{- $nvml := .Values.probe.nvml | default dict }}
+{{- if eq (int .Values.probe.port) (int .Values.probe.bandwidthPort) }}
+{{- fail "probe.port and probe.bandwidthPort must differ: both listen on TCP" }}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -33,8 +37,8 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- if and .Values.probe.nvml.enabled .Values.probe.nvml.runtimeClassName }}
-      runtimeClassName: {{ .Values.probe.nvml.runtimeClassName | quote }}
+      {{- if and $nvml.enabled $nvml.runtimeClassName }}
+      runtimeClassName: {{ $nvml.runtimeClassName | quote }}
       {{- end }}
       securityContext:
         {{- include "netcost.podSecurity" . | nindent 8 }}
@@ -68,7 +72,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIPs}}
             - name: HOST_IP
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
-            {{- if .Values.probe.nvml.enabled }}
+            {{- if $nvml.enabled }}
             # Every GPU becomes readable, and none is requested from the device plugin.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}

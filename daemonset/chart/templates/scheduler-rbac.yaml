@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, services], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- range $binding, $role := dict $name $name (print $name "-kube") "system:kube-scheduler" (print $name "-volumes") "system:volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

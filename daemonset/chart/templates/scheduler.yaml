@@ -70,7 +70,7 @@ spec:
           securityContext:
             {{- include "netcost.containerSecurity" . | nindent 12 }}
           resources:
-            {{- .Values.scheduler.kubeScheduler.resources | toYaml | nindent 12 }}
+            {{- .Values.scheduler.kubeScheduler.resources | default dict | toYaml | nindent 12 }}
           livenessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
             timeoutSeconds: 5

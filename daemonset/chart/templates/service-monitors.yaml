@@ -8,7 +8,7 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   name: {{ include "netcost.name" $component }}
   labels:
-    {{- include "netcost.labels" $component | fromYaml | merge (dict) $.Values.serviceMonitor.labels | toYaml | nindent 4 }}
+    {{- include "netcost.labels" $component | fromYaml | merge (dict) ($.Values.serviceMonitor.labels | default dict) | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:
