@@ -11,7 +11,7 @@ from netcost.model.units import MBIT
 from netcost_cli.demo.network import Host
 
 TRIALS = 5
-LINKS = [(20, 200, 0.0), (2000, 200, 0.0), (200, 20, 0.020)]
+LINKS = [(20, 200, 0.0), (2000, 500, 0.0), (200, 20, 0.020), (500, 100, 0.020)]
 """Mbit/s there, Mbit/s back, and the round trip."""
 
 

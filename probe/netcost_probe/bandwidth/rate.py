@@ -51,11 +51,15 @@ def parse_report(text: str, *, stopped_by_us: bool) -> list[Interval]:
     return intervals
 
 
-def is_steady(intervals: Sequence[Interval], task: Fetch, head_start: float = 0.0) -> bool:
-    """Whether the last intervals agree. `head_start` is the time that data flowed before them."""
+def steady_rate(
+    intervals: Sequence[Interval], task: Fetch, *, head_start: float = 0.0
+) -> Bandwidth | None:
+    """The rate of the last intervals, if they agree. Data flowed for `head_start` before all."""
     last = _after_slow_start(intervals, task, head_start)[-_STEADY_INTERVALS:]
     rates = [_rate([interval]) for interval in last]
-    return len(rates) == _STEADY_INTERVALS and max(rates) < min(rates) * (1 + _STEADY_SPREAD)
+    if len(rates) == _STEADY_INTERVALS and max(rates) < min(rates) * (1 + _STEADY_SPREAD):
+        return _result(_rate(last), task, cut_short=False)
+    return None
 
 
 def judge(intervals: Sequence[Interval], task: Fetch) -> Bandwidth:
@@ -70,18 +74,18 @@ def judge(intervals: Sequence[Interval], task: Fetch) -> Bandwidth:
     whole = [interval for interval in intervals if interval.seconds > INTERVAL_SECONDS / 2]
     settled = _after_slow_start(whole, task)
     if not any(interval.bytes for interval in settled):
-        return Bandwidth(
-            bytes_per_second=max(_rate(intervals), _rate(whole[-1:])), lower_bound=True
-        )
+        return _result(max(_rate(intervals), _rate(whole[-1:])), task, cut_short=True)
 
+    if steady := steady_rate(whole, task):
+        return steady
     half = len(settled) // 2
-    if is_steady(whole, task):
-        rate, cut_short = _rate(settled[-_STEADY_INTERVALS:]), False
-    elif _rate(settled[half:]) > _STILL_RISING * _rate(settled[:half]):
-        rate, cut_short = _rate(settled[half:]), True
-    else:
-        rate = _rate(settled)
-        cut_short = received >= task.max_bytes or not settled[-1].bytes
+    if _rate(settled[half:]) > _STILL_RISING * _rate(settled[:half]):
+        return _result(_rate(settled[half:]), task, cut_short=True)
+    cut_short = received >= task.max_bytes or not settled[-1].bytes
+    return _result(_rate(settled), task, cut_short=cut_short)
+
+
+def _result(rate: float, task: Fetch, *, cut_short: bool) -> Bandwidth:
     capped = bool(task.cap_bytes_per_second and rate > _NEAR_CAP * task.cap_bytes_per_second)
     return Bandwidth(bytes_per_second=max(rate, 1.0), lower_bound=cut_short or capped)
 

@@ -10,7 +10,13 @@ from netcost.model.measurements import Bandwidth
 from netcost.model.protocol import Fetch
 from netcost.model.units import KIB
 from netcost_probe.bandwidth.process import BandwidthError, iperf3, send_signal
-from netcost_probe.bandwidth.rate import INTERVAL_SECONDS, Interval, is_steady, judge, parse_report
+from netcost_probe.bandwidth.rate import (
+    INTERVAL_SECONDS,
+    Interval,
+    judge,
+    parse_report,
+    steady_rate,
+)
 
 _CONNECT_SECONDS = 1.5
 _REPORT_SECONDS = 1.0
@@ -31,10 +37,11 @@ async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
         # iperf3 paces whole blocks, so an interval must hold many for its rate to be true.
         block = min(max(round(cap * INTERVAL_SECONDS / 50), 512), 128 * KIB)
         arguments += [f"--bitrate={round(8 * cap)}", f"--length={block}"]
+    seen: list[Interval] = []
     async with iperf3(*arguments) as (process, output):
         printed = asyncio.ensure_future(output.read())
         try:
-            stopped = await _watch(process, printed, task)
+            stopped = await _watch(process, printed, task, seen)
             if stopped:
                 send_signal(process, signal.SIGTERM)  # It then prints its report.
             report = await asyncio.wait_for(printed, _REPORT_SECONDS)
@@ -43,19 +50,23 @@ async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
         finally:
             printed.cancel()
     intervals = parse_report(report.decode(errors="replace"), stopped_by_us=stopped)
-    rate, spent = judge(intervals, task), sum(interval.bytes for interval in intervals)
+    # iperf3's intervals are offset from those that were steady, and may reach into slow start.
+    rate = steady_rate(seen, task, head_start=INTERVAL_SECONDS) or judge(intervals, task)
+    spent = sum(interval.bytes for interval in intervals)
     if stopped:
         # What was on its way, and what the sender adds until it hears of the stop.
         spent += round(2 * task.rtt_seconds * rate.bytes_per_second)
     return rate, min(spent, task.max_bytes)
 
 
-async def _watch(process: Process, printed: asyncio.Future[bytes], task: Fetch) -> bool:
+async def _watch(
+    process: Process, printed: asyncio.Future[bytes], task: Fetch, flowing: list[Interval]
+) -> bool:
     """Waits until the test should be stopped (True), or has ended by itself (False).
 
-    iperf3 prints no JSON until it ends, so its progress is read from its count of bytes read.
+    iperf3 prints no JSON until it ends, so its progress is taken from its count of bytes read,
+    and added to `flowing`.
     """
-    flowing: list[Interval] = []
     setup_seconds = 5 * task.rtt_seconds
     then = began = time.monotonic()
     deadline = began + setup_seconds + _CONNECT_SECONDS + INTERVAL_SECONDS
@@ -72,7 +83,8 @@ async def _watch(process: Process, printed: asyncio.Future[bytes], task: Fetch) 
             flowing.append(Interval(seconds=now - then, bytes=read - read_before))
         then, read_before = now, read
         # The first reading also covers the program's start, so it makes no interval.
-        if now >= deadline - INTERVAL_SECONDS / 2 or is_steady(flowing, task, INTERVAL_SECONDS):
+        steady = steady_rate(flowing, task, head_start=INTERVAL_SECONDS)
+        if steady or now >= deadline - INTERVAL_SECONDS / 2:
             return True
 
 
