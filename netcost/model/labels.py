@@ -1,5 +1,7 @@
 """The names that netcost reads on pods and nodes."""
 
+from collections.abc import Mapping
+
 SCHEDULER_NAMES = ("netcost-scheduler", "setpodnet-scheduler", "setpod-scheduler")
 
 ZONE = "topology.kubernetes.io/zone"
@@ -19,3 +21,7 @@ APP_GROUP_WORKLOAD = "appgroup.diktyo.x-k8s.io.workload"
 COMMUNICATION_WITH = "communication-with"
 PEERS = "netcost.io/peers"
 SPREAD = "netcost.io/spread"
+
+
+def asks_for_update(pod_labels: Mapping[str, str]) -> bool:
+    return pod_labels.get(UPDATE, "").lower() == "true"

@@ -70,13 +70,17 @@ class Network:
         self._proven_loss = column(
             [proven_loss(x) if x and x.reachable else None for x in latencies]
         )
+        self._black_hole = column([x.mtu_black_hole if x else None for x in latencies])
         self._age = column([x.age_seconds if x else None for x in latencies])
         bandwidths = [link.bandwidth for link in snapshot.links]
         self._bandwidth = column([x.bytes_per_second if x else None for x in bandwidths])
         self._lower_bound = column([x.lower_bound if x else None for x in bandwidths])
 
         ends = self._site[sources], self._site[targets]
-        self._worst_rtt = WorstSeen(*ends, self._rtt[:-1], np.fmax)
+        pinged = ~np.isnan(self._reachable[:-1])
+        self._worst_rtt = WorstSeen(
+            ends[0][pinged], ends[1][pinged], self._rtt[:-1][pinged], np.fmax
+        )
         self._worst_loss = WorstSeen(*ends, self._proven_loss[:-1], np.fmax)
         self._worst_bandwidth = WorstSeen(*ends, self._bandwidth[:-1], np.fmin)
 
@@ -113,7 +117,8 @@ class Network:
 
         diagonal = _same_names(sources, targets)
         cut = fill(self._reachable[forth], self._reachable[back]) == 0
-        down = self._down[rows] | self._down[columns]
+        # Where all links between two sites are cut, a working link elsewhere is no estimate.
+        down = self._down[rows] | self._down[columns] | (self._worst_rtt.all_failed(*sites) & ~cut)
         overriding = [(diagonal, State.SELF), (down, State.UNKNOWN), (cut, State.UNREACHABLE)]
         state = _first_true(
             *overriding,
@@ -136,7 +141,9 @@ class Network:
         else:
             factors = np.array(load_factors(self._nodes, settings))
         # An input still missing here is missing everywhere, so leaving it out favours no node.
-        latency = rtt + fill(proven, 0.0) * settings.retransmit_timeout
+        # A black hole loses every message of a typical size.
+        black_hole = fill(self._black_hole[forth], self._black_hole[back]) == 1
+        latency = rtt + np.where(black_hole, 1.0, fill(proven, 0.0)) * settings.retransmit_timeout
         latency += settings.site_penalty * (sites[0] != sites[1])
         transfer = np.where(np.isnan(rtt), np.nan, fill(settings.message_bytes / bandwidth, 0.0))
         loss = valued(fill(fill(self._loss[forth], self._loss[back]), proven))

@@ -25,6 +25,7 @@ class PretendProbe:
     def __init__(self, hello, report, rtt):
         self.hello, self.report, self.rtt = hello, report, rtt
         self.rate, self.work, self.fetched = 1e8, Work(revision=0), []
+        self.transferred_bytes = 10 * MIB
 
     async def join(self, client):
         self.client, self.hello.ledger = client, self.work.ledger
@@ -60,7 +61,9 @@ class PretendProbe:
             if self.rate is None:
                 return TaskStatus(id=task.id, state="failed", error="busy", transferred_bytes=0)
             rate = Bandwidth(bytes_per_second=self.rate)
-            return TaskStatus(id=task.id, state="done", bandwidth=rate, transferred_bytes=10 * MIB)
+            return TaskStatus(
+                id=task.id, state="done", bandwidth=rate, transferred_bytes=self.transferred_bytes
+            )
         return None
 
 
@@ -100,8 +103,18 @@ class Rig:
         self.following[name] = await self.stack.enter_async_context(following)
 
     async def kill(self, name):
+        """Ends the probe while its poll is open, as that of a real one nearly always is."""
         self.following[name].cancel()
         await asyncio.wait([self.following[name]])
+        session, path = self.exporter.store.members[name].session, self.probes[name].session
+
+        async def hung_up():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.client.poll(path, after=session.revision), 0.1)
+            await self.get("/healthz")
+            return session.hung_up
+
+        await eventually(hung_up)
 
     async def get(self, path):
         async with self.http.get(path, raise_for_status=True) as response:
