@@ -38,7 +38,8 @@ _NOT_CHOSEN_FOR_THIS_RUN = (ParameterSource.DEFAULT, ParameterSource.DEFAULT_MAP
 cluster = click.option(
     "--cluster",
     type=options.FILE,
-    help="What `kubectl get nodes,pods,services -A -o yaml` printed, instead of the live cluster.",
+    help="What `kubectl get nodes,pods,services,namespaces,pvc,pv,storageclasses -A -o yaml` "
+    "printed, instead of the live cluster. Add podgroups and appgroups if you use them.",
 )
 matrix = click.option(
     "--matrix", type=options.FILE, help="A snapshot or CSV, instead of the exporter."

@@ -23,7 +23,24 @@ def read_manifests(*paths: Path, namespace: str = "default") -> Inventory:
             # Custom resources reuse these kinds' names: Knative's Service, Volcano's Job.
             if (kind := KINDS.get(name)) and _group(data) in ("", kind.group):
                 found.add(_decode(data | {"kind": name}, kind.type, namespace, f"{origin}: {name}"))
+            elif _has_pods(data.get("spec")):
+                metadata = data.get("metadata")
+                title = metadata.get("name", "") if isinstance(metadata, dict) else ""
+                found.unread.append(f"{name} {title}".strip())
     return found
+
+
+def _has_pods(spec: object) -> bool:
+    """At any depth: each custom resource keeps its pod templates somewhere else."""
+    waiting, seen = [spec], set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, dict) and isinstance(part.get("containers"), list):
+            return True
+        if isinstance(part, dict | list) and id(part) not in seen:  # YAML's aliases repeat parts.
+            seen.add(id(part))
+            waiting += part.values() if isinstance(part, dict) else part
+    return False
 
 
 def _objects(

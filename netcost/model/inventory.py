@@ -41,6 +41,8 @@ class Inventory:
     def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
         self._by_type: defaultdict[type[KubeObject], list[Any]] = defaultdict(list)
         self._all: list[KubeObject] = []
+        self.unread: list[str] = []
+        """The kind and name of what has a pod template, but is of no kind that netcost reads."""
         for found in objects:
             self.add(found)
 

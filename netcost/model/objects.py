@@ -96,6 +96,7 @@ class Container(Part):
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
     """`Always` makes an init container a sidecar."""
+    name: str = ""
 
 
 class Toleration(Part):
@@ -180,6 +181,7 @@ class PodSpec(Part):
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
+    runtime_class_name: str = ""
 
     def __post_init__(self) -> None:
         check_quantities(self.overhead)

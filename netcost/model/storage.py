@@ -11,6 +11,7 @@ class ClaimSpec(Part):
     storage_class_name: str | None = None
     """None asks for the default class, and an empty name for no class."""
     volume_name: str = ""
+    volume_mode: str = "Filesystem"
     selector: LabelSelector | None = None
     resources: Resources = field(default_factory=Resources)
 
@@ -32,6 +33,7 @@ class VolumeSpec(Part):
     access_modes: tuple[str, ...] = ()
     storage_class_name: str = ""
     capacity: dict[str, str] = field(default_factory=dict)
+    volume_mode: str = "Filesystem"
     claim_ref: Claimant | None = None
     node_affinity: VolumeNodeAffinity | None = None
     # Of a source, only its presence is read.

@@ -5,7 +5,15 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from netcost.model.objects import ClaimReference, KubeObject, OwnerReference, Part, Pod, Volume
+from netcost.model.objects import (
+    ClaimReference,
+    Condition,
+    KubeObject,
+    OwnerReference,
+    Part,
+    Pod,
+    Volume,
+)
 from netcost.model.storage import PersistentVolumeClaim
 
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -17,22 +25,35 @@ class Ordinals(Part):
 
 class WorkloadSpec(Part):
     template: Pod
-    replicas: _Count = 1
+    replicas: _Count | None = None
+    """None starts with one, and then leaves the number to an autoscaler."""
+    suspend: bool = False
     parallelism: _Count = 1
     completions: _Count | None = None
     ordinals: Ordinals = field(default_factory=Ordinals)
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
 
 
+class WorkloadStatus(Part):
+    conditions: tuple[Condition, ...] | None = None
+
+
 class Workload(KubeObject, kw_only=True):
     kind: str
     spec: WorkloadSpec
+    status: WorkloadStatus | None = None
+
+    @property
+    def finished(self) -> bool:
+        """Only a Job ever is."""
+        conditions = (self.status and self.status.conditions) or ()
+        return any(c.type in ("Complete", "Failed") and c.status == "True" for c in conditions)
 
     @property
     def size(self) -> int:
         """How many pods it runs at once."""
         if self.kind != "Job":
-            return self.spec.replicas
+            return 1 if self.spec.replicas is None else self.spec.replicas
         completions = self.spec.completions
         return min(
             self.spec.parallelism, self.spec.parallelism if completions is None else completions

@@ -1,5 +1,7 @@
 """What a cluster would hold once some manifests were applied to it."""
 
+import logging
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import count, islice
@@ -10,15 +12,30 @@ from msgspec.structs import replace
 from netcost.errors import InputError
 from netcost.model.groups import AppGroup, PodGroup
 from netcost.model.inventory import Inventory
-from netcost.model.objects import KubeObject, Pod
+from netcost.model.objects import (
+    Affinity,
+    KubeObject,
+    Namespace,
+    NodeAffinity,
+    NodeRequirement,
+    NodeSelector,
+    NodeSelectorTerm,
+    Pod,
+    Toleration,
+    unix_seconds,
+)
 from netcost.model.storage import PersistentVolume, PersistentVolumeClaim
 from netcost.model.workloads import Workload
 from netcost_scheduler.applications.grouping import applications_of, identify
 from netcost_scheduler.applications.model import Application
-from netcost_scheduler.cluster.resources import requested
+from netcost_scheduler.applications.templates import follows
+
+log = logging.getLogger(__name__)
 
 MAX_PODS = 10_000
 """In all manifests together."""
+
+_NAMESPACE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 
 
 class Submission(NamedTuple):
@@ -31,18 +48,29 @@ def submit(manifests: Inventory, cluster: Inventory) -> Submission:
     """A pod that runs keeps its node, unless its workload's template has changed."""
     sources = [found for found in manifests if _makes_pods(found)]
     _check(sources)
+    _warn_of_left_out(manifests)
     pods = cluster.by_key(Pod)
     for pod in manifests[Pod]:
         known = pods.get(pod.key)
-        pods[pod.key] = _relabelled(known, pod) if known and known.live else pod
+        pods[pod.key] = _relabelled(known, pod) if known and known.live else _pinned(pod)
     replicas = defaultdict(list)
     for pod in pods.values():
         replicas[pod.metadata.namespace, pod.workload].append(pod)
 
+    namespaces = cluster.by_name(Namespace).items()
+    selecting = {name for name, n in namespaces if n.metadata.annotations.get(_NAMESPACE_SELECTOR)}
+    finished = {job.key for job in (*cluster[Workload], *manifests[Workload]) if job.finished}
     claims: list[KubeObject] = []
     for workload in (found for found in sources if isinstance(found, Workload)):
-        existing = replicas[workload.metadata.namespace, workload.metadata.name]
-        for pod in _roll_out(workload, existing, pods):
+        namespace = workload.metadata.namespace
+        existing = [p for p in replicas[namespace, workload.metadata.name] if _owns(workload, p)]
+        size = _size(workload, existing, finished=workload.key in finished)
+        current = [
+            pod
+            for pod in existing
+            if pod.live and follows(pod, workload, namespace_selects=namespace in selecting)
+        ]
+        for pod in _roll_out(workload, size, existing, current, pods):
             claims += workload.claims(pod.metadata.name)
     # Applying a claim or a volume again does not undo its binding, so the cluster's comes last.
     stored = (*cluster[PersistentVolumeClaim], *cluster[PersistentVolume])
@@ -72,11 +100,23 @@ def _check(sources: Collection[KubeObject]) -> None:
     total = sum(found.size if isinstance(found, Workload) else 1 for found in sources)
     if total > MAX_PODS:
         raise InputError(f"the manifests have {total:,} pods; the limit is {MAX_PODS:,}")
-    seen = set()
+    seen: dict[tuple[type, str], str] = {}
     for found in sources:
-        if (title := f"{type(found).__name__.lower()} {found.key}") in seen:
-            raise InputError(f"the manifests define the {title} twice")
-        seen.add(title)
+        kind = found.kind if isinstance(found, Workload) else "pod"
+        if (earlier := seen.get((type(found), found.key))) == kind:
+            raise InputError(f"the manifests define the {kind} {found.key} twice")
+        if earlier:
+            raise InputError(
+                f"the manifests have a {earlier} and a {kind} named {found.key}. Kubernetes "
+                "allows that, but netcost knows workloads and peers by name alone; rename one"
+            )
+        seen[type(found), found.key] = kind
+
+
+def _warn_of_left_out(manifests: Inventory) -> None:
+    daemons = (f"{w.kind} {w.metadata.name}" for w in manifests[Workload] if w.kind == "DaemonSet")
+    if left_out := [*manifests.unread, *daemons]:
+        log.warning("the plan leaves out the pods of %s", ", ".join(left_out))
 
 
 def _relabelled(known: Pod, given: Pod) -> Pod:
@@ -86,32 +126,68 @@ def _relabelled(known: Pod, given: Pod) -> Pod:
         labels=known.metadata.labels | given.metadata.labels,
         annotations=known.metadata.annotations | given.metadata.annotations,
     )
-    return replace(known if known.spec.node_name else given, metadata=metadata)
+    return replace(known if known.spec.node_name else _pinned(given), metadata=metadata)
 
 
-def _roll_out(workload: Workload, existing: list[Pod], pods: dict[str, Pod]) -> list[Pod]:
+def _pinned(pod: Pod) -> Pod:
+    """A new pod with a `nodeName` has yet to fit there, though no scheduler's taint stops it."""
+    if not pod.spec.node_name:
+        return pod
+    named = NodeRequirement("metadata.name", "In", (pod.spec.node_name,))
+    affinity = pod.spec.affinity or Affinity()
+    required = affinity.node_affinity.required if affinity.node_affinity else None
+    terms = tuple(
+        replace(term, match_fields=(*term.match_fields, named))
+        for term in (required.node_selector_terms if required else (NodeSelectorTerm(),))
+    )
+    spec = replace(
+        pod.spec,
+        node_name="",
+        affinity=replace(affinity, node_affinity=NodeAffinity(NodeSelector(terms))),
+        tolerations=(*pod.spec.tolerations, Toleration(operator="Exists", effect="NoSchedule")),
+    )
+    return replace(pod, spec=spec)
+
+
+def _owns(workload: Workload, pod: Pod) -> bool:
+    """For a pod whose workload has the same name."""
+    kinds = (workload.kind, "ReplicaSet") if workload.kind == "Deployment" else (workload.kind,)
+    return any(owner.kind in kinds for owner in pod.metadata.owner_references)
+
+
+def _size(workload: Workload, existing: list[Pod], *, finished: bool) -> int:
+    """How many pods its controller keeps running from now on."""
+    spec, live = workload.spec, sum(pod.live for pod in existing)
+    if workload.kind != "Job":
+        return max(live, 1) if spec.replicas is None else spec.replicas
+    if finished or spec.suspend:
+        return 0
+    succeeded = sum(pod.status.phase == "Succeeded" for pod in existing)
+    if spec.completions is None:  # A work queue: after one success, no pod is started.
+        return live if succeeded else spec.parallelism
+    return min(spec.parallelism, max(spec.completions - succeeded, 0))
+
+
+def _roll_out(
+    workload: Workload, size: int, existing: list[Pod], current: list[Pod], pods: dict[str, Pod]
+) -> list[Pod]:
     """Brings `pods` to the end of the workload's rollout, and returns the new ones."""
-    current = 0
+    start, numbered = workload.spec.ordinals.start, workload.kind == "StatefulSet"
+    if numbered:
+        names = {f"{workload.key}-{n}" for n in range(start, start + size)}
+        kept = names.intersection(pod.key for pod in current)
+    else:
+        kept = {pod.key for pod in sorted(current, key=_dispensability)[:size]}
     for pod in existing:
-        if pod.live and _follows(pod, workload.spec.template):
-            current += 1
-        elif pod.live or workload.kind == "StatefulSet":  # Its successor needs the name.
+        if pod.key not in kept and (pod.live or numbered):  # Its successor needs the name.
             pods.pop(pod.key, None)
-    unused = (n for n in count(workload.spec.ordinals.start) if f"{workload.key}-{n}" not in pods)
-    new = [workload.pod(ordinal) for ordinal in islice(unused, max(workload.size - current, 0))]
+    unused = (n for n in count(start) if f"{workload.key}-{n}" not in pods)
+    new = [_pinned(workload.pod(ordinal)) for ordinal in islice(unused, size - len(kept))]
     pods.update((pod.key, pod) for pod in new)
     return new
 
 
-def _follows(pod: Pod, template: Pod) -> bool:
-    """Whether the pod has what the template gives it. Controllers and webhooks add more."""
-    requests = [requested(container.resources).items() for container in pod.spec.containers]
-    return (
-        template.metadata.labels.items() <= pod.metadata.labels.items()
-        and template.metadata.annotations.items() <= pod.metadata.annotations.items()
-        and template.spec.node_selector.items() <= pod.spec.node_selector.items()
-        and all(
-            any(requested(container.resources).items() <= given for given in requests)
-            for container in template.spec.containers
-        )
-    )
+def _dispensability(pod: Pod) -> tuple[bool, float]:
+    """A controller removes the pods that have no node first, and then the youngest."""
+    created = pod.metadata.creation_timestamp
+    return not pod.spec.node_name, unix_seconds(created) if created else math.inf

@@ -1,6 +1,5 @@
 """From which nodes a claim's volume can be used, or could be once it has one."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +14,9 @@ _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
+Pool = frozenset[str]
+"""Free volumes that were made in advance, by name."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reach:
@@ -23,8 +25,8 @@ class Reach:
     one_pod: bool
     one_node: bool
     """Whether all its pods must share a node."""
-    pool: str | None = None
-    """The class of volumes made in advance that it has yet to take one of."""
+    pool: Pool | None = None
+    """Those that suit it, if it has yet to take one."""
 
 
 class Storage:
@@ -45,10 +47,21 @@ class Storage:
             self._reaches[claim_key] = self._reach(claim) if claim else None
         return self._reaches[claim_key]
 
-    def supply(self, pool: str) -> Counter[str]:
-        """How many of the pool's free volumes each node can use."""
-        free = (v for v in self._of_class(pool) if not v.spec.claim_ref)
-        return Counter(node for volume in free for node in self._nodes_of(volume))
+    def supply(self, pool: Pool) -> dict[str, list[str]]:
+        """The pool's volumes that each node can use."""
+        usable: dict[str, list[str]] = {node: [] for node in self._nodes}
+        for name in sorted(pool):
+            for node in self._nodes_of(self._volumes[name]):
+                usable[node].append(name)
+        return usable
+
+    def unknown_class(self, claim_key: str) -> str | None:
+        """The class that the claim waits for in vain. With no class given at all, none can tell."""
+        claim = self._claims.get(claim_key)
+        if not claim or claim.spec.volume_name or not self._classes:
+            return None
+        name = claim.spec.storage_class_name
+        return name if name and name not in self._classes and not self._of_class(name) else None
 
     def _reach(self, claim: PersistentVolumeClaim) -> Reach | None:
         if name := claim.spec.volume_name:
@@ -63,11 +76,15 @@ class Storage:
         if reserved := [volume for volume in volumes if _is_reserved(volume, claim)]:
             return self._through(claim, reserved)
         if storage_class.provisioner == _NO_PROVISIONER if storage_class else volumes:
-            return self._through(claim, [v for v in volumes if _serves(v, claim)], pool=name)
+            suitable = [volume for volume in volumes if _serves(volume, claim)]
+            return self._through(claim, suitable, frozenset(v.metadata.name for v in suitable))
         return _reach(claim, self._provisionable(claim, storage_class))
 
     def _through(
-        self, claim: PersistentVolumeClaim, volumes: list[PersistentVolume], pool: str | None = None
+        self,
+        claim: PersistentVolumeClaim,
+        volumes: list[PersistentVolume],
+        pool: Pool | None = None,
     ) -> Reach:
         nodes = frozenset[str]().union(*map(self._nodes_of, volumes))
         # Access modes bind only what is attached to a node, which these two never are.
@@ -104,7 +121,7 @@ def _reach(
     nodes: frozenset[str] | None,
     *,
     attached: bool = True,
-    pool: str | None = None,
+    pool: Pool | None = None,
 ) -> Reach:
     modes = set(claim.spec.access_modes)
     return Reach(
@@ -136,6 +153,8 @@ def _serves(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
     has, needs = map(parse_amounts, (volume.spec.capacity, claim.spec.resources.requests))
     return (
         not volume.spec.claim_ref
+        and volume.metadata.deletion_timestamp is None
+        and volume.spec.volume_mode == claim.spec.volume_mode
         and has.get("storage", 0) >= needs.get("storage", 0)
         and set(claim.spec.access_modes) <= set(volume.spec.access_modes)
         and (not claim.spec.selector or claim.spec.selector.matches(volume.metadata.labels))

@@ -10,7 +10,7 @@ from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.planner.constraints.base import Constraint, Resource
 from netcost_scheduler.planner.draft import Draft
-from netcost_scheduler.planner.storage import Reach, Storage
+from netcost_scheduler.planner.storage import Pool, Reach, Storage
 from netcost_scheduler.solver import Affinity, AntiAffinity, Rule
 
 
@@ -31,7 +31,7 @@ class Volumes(Constraint):
                     refused[node] = f"the claim {key} is ReadWriteOncePod, and another pod has it"
                 elif users and reach.one_node and node not in users:
                     refused[node] = f"the claim {key} is ReadWriteOnce, and another node has it"
-                elif reach.pool is not None and not self._has_enough(node, reach.pool, pod):
+                elif reach.pool is not None and not self._has_enough(node, pod):
                     refused[node] = f"has no volume left for the claim {key}"
         return refused
 
@@ -40,7 +40,7 @@ class Volumes(Constraint):
         for at, pod in enumerate(pods):
             for claim in self._reaches(pod).items():
                 sharers.setdefault(claim, []).append(at)
-        takers: dict[str, Counter[int]] = {}
+        takers: dict[Pool, Counter[int]] = {}
         nodes = self.draft.each_node_a_domain
         for (key, reach), group in sharers.items():
             if len(group) > 1 and reach.one_pod:
@@ -49,27 +49,56 @@ class Volumes(Constraint):
                 yield Affinity(pods=group, peers=group[:1], domains=nodes)
             if reach.pool is not None and not self.draft.users_of(key):
                 takers.setdefault(reach.pool, Counter())[group[0]] += 1
-        for pool, counts in takers.items():
-            room = [self._supply(pool)[n] - len(self._taken(n, pool)) for n in self.draft.nodes]
-            yield Resource([counts[at] for at in range(len(pods))], room)
+        if takers:
+            yield from self._pools(takers, len(pods))
 
     def notices(self, pod: PodInfo) -> list[Notice]:
+        problems = []
+        for key in pod.pod.claim_keys:
+            if not self._storage.reach(key):
+                problems.append(f"the claim {key} or its volume is not known")
+            elif name := self._storage.unknown_class(key):
+                problems.append(f"the storage class {name!r} of the claim {key} is not known")
         return [
-            Notice(
-                Reason.UNKNOWN_VOLUME,
-                f"the claim {key} or its volume is not known, so it did not limit the placement",
-            )
-            for key in pod.pod.claim_keys
-            if not self._storage.reach(key)
+            Notice(Reason.UNKNOWN_VOLUME, f"{problem}, so it did not limit the placement")
+            for problem in problems
         ]
+
+    def _pools(self, takers: dict[Pool, Counter[int]], size: int) -> Iterator[Resource]:
+        """A pool must serve every claim that has no choice outside it."""
+        waiting = {node: self._waiting(node).values() for node in self.draft.nodes}
+        pools = dict.fromkeys([*takers, *(pool for held in waiting.values() for pool in held)])
+        # Pools that overlap can also run out together.
+        overlapping = [frozenset[str]().union(*(p for p in pools if p & pool)) for pool in pools]
+        for pool in dict.fromkeys([*pools, *overlapping]):
+            counts = sum((found for own, found in takers.items() if own <= pool), Counter[int]())
+            room = [
+                max(len(self._supply(pool)[node]) - sum(own <= pool for own in held), 0)
+                for node, held in waiting.items()
+            ]
+            yield Resource([counts[at] for at in range(size)], room)
 
     def _reaches(self, pod: PodInfo) -> dict[str, Reach]:
         return {key: reach for key in pod.pod.claim_keys if (reach := self._storage.reach(key))}
 
-    def _taken(self, node: str, pool: str, *newcomers: PodInfo) -> set[str]:
-        """The claims of the node's pods that still need a volume of the pool."""
+    def _waiting(self, node: str, *newcomers: PodInfo) -> dict[str, Pool]:
+        """The claims of the node's pods that still need a volume."""
         pods = (*self.draft.pods_on(node), *newcomers)
-        return {key for pod in pods for key, r in self._reaches(pod).items() if r.pool == pool}
+        return {key: r.pool for pod in pods for key, r in self._reaches(pod).items() if r.pool}
 
-    def _has_enough(self, node: str, pool: str, pod: PodInfo) -> bool:
-        return len(self._taken(node, pool, pod)) <= self._supply(pool)[node]
+    def _has_enough(self, node: str, pod: PodInfo) -> bool:
+        """Whether each of the pod's claims gets a volume, and no other claim loses its own."""
+        choices = {key: self._supply(pool)[node] for key, pool in self._waiting(node, pod).items()}
+        holders: dict[str, str] = {}
+
+        def serve(key: str, tried: set[str]) -> bool:
+            for volume in sorted(choices[key], key=holders.__contains__):
+                if volume not in tried:
+                    tried.add(volume)
+                    if volume not in holders or serve(holders[volume], tried):
+                        holders[volume] = key
+                        return True
+            return False
+
+        unserved = {key for key in choices if not serve(key, set())}
+        return unserved.isdisjoint(pod.pod.claim_keys)
