@@ -9,6 +9,7 @@ from netcost.model.snapshot import Snapshot
 from netcost_scheduler.cluster import rules
 from netcost_scheduler.cluster.ledger import Sum
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Reading
+from netcost_scheduler.cluster.mismatches import unknown_nodes
 from netcost_scheduler.cluster.pods import as_waiting
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.notices import Notice, Reason
@@ -16,8 +17,6 @@ from netcost_scheduler.plugins.base import ratio
 from netcost_scheduler.plugins.network_cost import message_seconds
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
-
-_NAMED_NODES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,11 +109,7 @@ def _mismatches(pod: Pod, cluster: Cluster, scheduler_names: Collection[str]) ->
             f"`schedulerName` is {pod.spec.scheduler_name}, so netcost would not place this pod; "
             f"it answers to {', '.join(scheduler_names)}",
         )
-    strangers = [name for name in cluster.measurements.network.names if name not in cluster.nodes]
-    if strangers:
-        more = len(strangers) - _NAMED_NODES
-        names = ", ".join(strangers[:_NAMED_NODES]) + (f" and {more} more" if more > 0 else "")
-        yield Notice(Reason.UNKNOWN_NODE, f"the measurements name {names}, but no Node is so named")
+    yield from unknown_nodes(cluster)
 
 
 def _known(value: float) -> float | None:

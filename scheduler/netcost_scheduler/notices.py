@@ -19,7 +19,7 @@ class Reason(StrEnum):
     REMEASURED = "Remeasured"
     REMEASURE_INCOMPLETE = "RemeasureIncomplete"
     NO_POWER_MODEL = "NoPowerModel"
-    # Only `explain` gives these two.
+    # These two never become events.
     OTHER_SCHEDULER = "OtherScheduler"
     UNKNOWN_NODE = "UnknownNode"
 

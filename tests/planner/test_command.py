@@ -1,7 +1,6 @@
 """`netcost plan`, as users call it."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -26,9 +25,7 @@ def test_the_docs_show_what_the_example_prints(netcost):
     outcome = netcost("plan", *SHOP, *FILES)
     assert (outcome.status, outcome.err) == (0, "")
     manual = (ROOT / "docs/applications.md").read_text()
-    # The two replicas may change places at no cost.
-    printed, shown = (re.sub(r"frontend-\d", "", text) for text in (outcome.out, manual))
-    assert set(printed.splitlines()) <= set(shown.splitlines())
+    assert f"{outcome.out}```" in manual
 
 
 @pytest.mark.slow
@@ -64,6 +61,28 @@ def test_several_files_in_turn_with_numbers_unquoted(netcost, write):
     assert outcome.status == 1
     found = [(entry["name"], entry["fits"], entry["notices"]) for entry in planned(outcome)]
     assert found == [("job", True, []), ("a1", True, []), ("shop", False, [])]
+
+
+@pytest.mark.slow
+def test_kinds_tell_namesakes_apart_and_codes_refusals(netcost, write):
+    manifests = [
+        member("x", app="web", labels={"nb_pods": "2"}),
+        workload(member("web", app=None)),
+        member("web", app=None, cpu="99"),
+    ]
+    outcome = netcost("plan", "-f", write(yaml.safe_dump_all(manifests)), *FILES, "-o", "json")
+    assert [(entry["kind"], entry["name"], entry["code"]) for entry in planned(outcome)] == [
+        ("app_ad", "web", "incomplete"),
+        ("workload", "web", None),
+        ("pod", "web", "cannot_fit"),
+    ]
+
+
+@pytest.mark.slow
+def test_a_short_time_limit_is_not_the_labels_fault(netcost, write):
+    file = write(json.dumps(member("a", labels={"nb_pods": "1", "timelimit": "30"})))
+    (shop,) = planned(netcost("plan", "-f", file, *FILES, "-o", "json", "--time-limit=1s"))
+    assert shop["notices"] == []
 
 
 @pytest.mark.slow

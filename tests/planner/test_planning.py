@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,7 +15,7 @@ from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.planner import search
 from netcost_scheduler.planner.planning import TimeLimits, plan
 from netcost_scheduler.plugins.profile import Profile
-from netcost_scheduler.solver import warm_up
+from netcost_scheduler.solver import Status, warm_up
 from tests.planner.builders import (
     HOST,
     apart,
@@ -146,12 +147,49 @@ class TestAllOrNothing:
         assert list(decision.unplaced) == ["default/w3", "default/w4"]
         assert not decide(gang(5, minimum=4), hosts("a1", cpu="3")).fits
 
-    def test_the_minimum_has_every_workload_and_no_hopeless_pod(self):
+    def test_the_minimum_has_every_workload(self):
         def part(name, cpu, replicas):
             return workload(member(name, cpu=cpu, labels={"nb_pods": "2"}), replicas=replicas)
 
-        manifests = [part("huge", "9", 1), part("web", "2", 3), part("db", "2", 1)]
+        manifests = [part("web", "2", 3), part("db", "2", 1)]
         assert list(nodes_of(decide(manifests, hosts("a1")))) == ["web-0", "db-0"]
+        for cpu in ("9", "1"):
+            decision = decide([*manifests, part("third", cpu, 1)], hosts("a1"))
+            assert (decision.code, decision.placements) == ("cannot_fit", {})
+
+    def test_an_app_group_needs_every_workload(self):
+        group, x, y = app_group({"x": "y"}, cpu="3")
+        group["spec"]["numMembers"] = 1
+        assert decide([group, x, y], hosts("a1")).code == "cannot_fit"
+        assert decide([group, x], hosts("a1")).code == "incomplete"
+
+    def test_a_pod_group_may_start_with_its_smallest_pods(self):
+        group, *small = gang(3, minimum=3)
+        big = member("big", app=None, cpu="4", labels=small[0]["metadata"]["labels"])
+        decision = decide([group, workload(big, replicas=2), *small], hosts("a1"))
+        assert list(nodes_of(decision)) == ["w0", "w1", "w2"]
+
+    def test_a_plain_workload_runs_what_fits(self):
+        web = workload(member("web", app=None, cpu="3"), replicas=5)
+        decision = decide([web], hosts("a1 a2"))
+        assert (len(nodes_of(decision)), len(decision.unplaced)) == (2, 3)
+        assert decide([web], hosts("a1", cpu="2")).code == "cannot_fit"
+
+    @pytest.mark.parametrize(("cpu", "placed"), [("1", ["b"]), ("9", [])])
+    def test_once_it_has_started_what_fits_is_placed(self, cpu, placed):
+        pods = [member("c", cpu="9"), member("b", cpu=cpu)]
+        decision = decide(pods, [host("a1"), member("a", on="a1", labels={"nb_pods": "3"})])
+        assert (list(nodes_of(decision)), len(decision.unplaced)) == (placed, 2 - len(placed))
+
+    def test_a_search_that_is_cut_short_has_its_own_code(self, monkeypatch):
+        solve = search.solve
+
+        def cut_short(*arguments, **options):
+            found = solve(*arguments, **options)
+            return SimpleNamespace(assignment=found.assignment, status=Status.OUT_OF_TIME)
+
+        monkeypatch.setattr(search, "solve", cut_short)
+        assert decide([member(n, cpu="3") for n in "ab"], hosts("a1")).code == "out_of_time"
 
     def test_a_pod_groups_min_resources(self):
         manifests = gang(1, minimum=1, minResources={"cpu": "8"})
@@ -165,6 +203,36 @@ class TestAllOrNothing:
         dense = workload(member("w", talks="w"), replicas=710)
         assert "the limit is 1,000" in decide([many], hosts("a1")).refusal
         assert "limit of 500,000" in decide([dense], hosts("a1")).refusal
+        assert decide([many], hosts("a1")).code == "over_limit"
+
+
+class TestSeveralApplications:
+    DB = member("db", app=None, labels={"is": "db"}, nodeSelector={ZONE: "b"})
+
+    @pytest.mark.parametrize(
+        "wish",
+        [
+            {"talks": "db"},
+            {"annotations": {PEERS: "[{name: db, maxLatency: 2ms}]"}},
+            {"affinity": near(term(HOST, {"is": "db"}))},
+        ],
+    )
+    def test_one_is_planned_after_those_that_it_names(self, wish):
+        manifests = [member("front", app=None, talks="web"), member("web", app=None, **wish)]
+        found = decisions([*manifests, self.DB], hosts("a1 b1"), zoned("a1 b1"))
+        assert [nodes_of(one) for one in found] == [{"front": "b1"}, {"web": "b1"}, {"db": "b1"}]
+
+    def test_a_cycle_keeps_its_order_and_all_of_its_costs(self):
+        pods = [member(n, app=None, talks=other, cpu="3") for n, other in ("xy", "yz", "zx")]
+        assert [one.fits for one in decisions(pods, hosts("a1 b1"))] == [True, True, False]
+        found = decisions(pods, hosts("a1 b1 c1"), zoned("a1 b1 c1"))
+        assert [one.seconds for one in found] == pytest.approx([0.01] * 3)
+        assert [one.blind_seconds > 0 for one in found] == [True] * 3
+
+    def test_affinity_orders_a_cycle(self):
+        web = member("web", app=None, affinity=near(term(HOST, {"is": "db"})))
+        db = member("db", app=None, talks="web", labels={"is": "db"})
+        assert all(one.fits for one in decisions([web, db], hosts(FOUR)))
 
 
 class TestConstraints:
@@ -261,7 +329,7 @@ class TestConstraints:
         caller["spec"]["nodeName"] = "a1"
         link = snapshot(measured("a1"), measured("b1"), links=[links("a1", "b1", 10, 500)])
         decision = decide([group, called], [*hosts("a1 b1"), caller], link)
-        assert words in decision.refusal if words else decision.fits
+        assert words in decision.unplaced["default/y"] if words else decision.placements
 
 
 class TestRedundancy:
@@ -289,8 +357,23 @@ class TestRedundancy:
         (message,) = messages(self.decide("zone", nodeSelector={ZONE: "a"}), "NotRedundant")
         assert "in one zone" in message
 
+    def test_no_search_is_blamed_for_replicas_that_run(self):
+        running = [member(f"web-{n}", on="a1", owner="ReplicaSet/web") for n in range(2)]
+        decision = decide([member("newcomer")], [*hosts(FOUR), *running])
+        assert messages(decision, "NotRedundant") == [
+            "all 2 replicas of web are on one node, where they already run"
+        ]
+
 
 class TestMeasurements:
+    def test_nodes_that_the_matrix_lacks_are_told(self):
+        pods = [member("x", talks="y", cpu="3"), member("y", cpu="3")]
+        decision = decide(pods, hosts("a1 c1"), zoned("a1 b1"))
+        assert "no link of c1 is" in messages(decision, "NetworkUnmeasured")[0]
+        assert "name b1, but" in messages(decision, "UnknownNode")[0]
+        measured_too = decide(pods, hosts("a1 b1 c1"), zoned("a1 b1"))
+        assert messages(measured_too, "NetworkUnmeasured") == []
+
     def test_replacements_join_the_survivors_without_a_full_set(self):
         def replica(n, **fields):
             return member(f"p{n}", talks="p0", cpu="1", labels={"nb_pods": "10"}, **fields)

@@ -69,8 +69,9 @@ def command(
 ) -> None:
     """Show where whole applications would go, without placing them.
 
-    Applications are planned in the order of the manifests. The exit status is 1 if one does not
-    fit. --config also takes the scheduler's own file.
+    Applications are planned in the order of the manifests, but each after those that it names.
+    The exit status is 1 if one does not fit; one that fits may still have unplaced pods. --config
+    also takes the scheduler's own file.
     """
     if not (paths := (*files, *more_files)):
         raise InputError("give an application's manifests with -f")
@@ -83,7 +84,7 @@ def command(
     snapshot = inputs.read_measurements(
         ctx, cluster=cluster, matrix=matrix, load=load, exporter=exporter
     )
-    limits = TimeLimits(default=time_limit, cap=time_limit) if time_limit else TimeLimits()
+    limits = TimeLimits(time_limit, cap=time_limit, chosen=True) if time_limit else TimeLimits()
     with open_console(stderr=True).status("Planning (the first run compiles the search)"):
         warm_up()  # Or the first search would spend its time limit on that.
         decisions = dry_run(submission, snapshot, profile=profile, time_limits=limits, seed=seed)

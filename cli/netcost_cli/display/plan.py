@@ -23,9 +23,11 @@ def print_plan(console: Console, decisions: Sequence[Decision]) -> None:
 
 def _entry(decision: Decision) -> dict[str, object]:
     return {
+        "kind": decision.application.kind,
         "name": decision.application.name,
         "namespace": decision.application.namespace,
         "fits": decision.fits,
+        "code": decision.code,
         "reason": decision.refusal,
         "placements": decision.placements,
         "running": decision.running,

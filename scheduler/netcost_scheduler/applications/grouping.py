@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from netcost.model.groups import AppGroup, PodGroup
-from netcost.model.labels import APP_GROUP, APPLICATION, POD_GROUP
+from netcost.model.labels import APP_GROUP, APP_GROUP_WORKLOAD, APPLICATION, POD_GROUP
 from netcost.model.objects import Pod, unix_seconds
 from netcost_scheduler.applications import app_group, native, pod_group, setpodnet
 from netcost_scheduler.applications.dialects import declared_by
-from netcost_scheduler.applications.model import Application, Declaration, Member, Terms
+from netcost_scheduler.applications.model import Application, Declaration, Kind, Member, Terms
 from netcost_scheduler.notices import Notice, Reason
 
-_MEMBERSHIP_LABELS = (APPLICATION, POD_GROUP, APP_GROUP)
+_MEMBERSHIP_LABELS = {
+    APPLICATION: Kind.APP_AD,
+    POD_GROUP: Kind.POD_GROUP,
+    APP_GROUP: Kind.APP_GROUP,
+}
 """Of those that a pod has, the first names its application."""
 _APP_GROUP_NAMESPACE = "default"
 """Where upstream looks for an AppGroup, whatever the pod's namespace."""
@@ -71,17 +76,28 @@ def _application(
         keys = f"{namespace}/{title}", f"{_APP_GROUP_NAMESPACE}/{title}"
         group = next(filter(None, map(app_groups.get, keys)), None)
         dialects[APP_GROUP, title] = app_group.terms(group, title, labelled)
+        if group and source == APP_GROUP and (absent := _absent_workloads(group, labelled)):
+            obstacle = f"no pod exists of its workload {absent[0]!r}"
+            dialects[APP_GROUP, title] = replace(dialects[APP_GROUP, title], obstacle=obstacle)
     own = dialects.get((source, name), Terms())
     return Application(
+        kind=_MEMBERSHIP_LABELS.get(source) or Kind(source),
         namespace=namespace,
         name=name,
         members=_members(pods, list(dialects.values())),
-        size=own.size or len(pods),
+        # Kubernetes runs as many of a plain workload's replicas as fit.
+        size=(own.size or len(pods)) if source in _MEMBERSHIP_LABELS else 1,
         min_resources=own.min_resources,
         time_limit=labels.time_limit,
         timeout=own.timeout,
         obstacle=own.obstacle,
     )
+
+
+def _absent_workloads(group: AppGroup, pods: Sequence[Pod]) -> list[str]:
+    present = _by_label(pods, APP_GROUP_WORKLOAD)
+    listed = (entry.workload.selector for entry in group.spec.workloads)
+    return [selector for selector in listed if selector not in present]
 
 
 def _members(pods: Sequence[Pod], dialects: Sequence[Terms]) -> tuple[Member, ...]:

@@ -38,6 +38,16 @@ class Declaration:
     """What was wrong, and what was done about it."""
 
 
+class Kind(StrEnum):
+    """What makes some pods one application. Two of different kinds may share a name."""
+
+    APP_AD = "app_ad"
+    POD_GROUP = "pod_group"
+    APP_GROUP = "app_group"
+    WORKLOAD = "workload"
+    POD = "pod"
+
+
 class Spread(StrEnum):
     """What a workload's replicas use at least two of, where they can."""
 
@@ -75,6 +85,7 @@ class Member:
 class Application:
     """Pods that are placed together, or not at all."""
 
+    kind: Kind
     namespace: str
     name: str
     members: tuple[Member, ...]

@@ -51,6 +51,8 @@ class Measurements:
         for link in snapshot.links:
             if link.latency:
                 (reached if link.latency.reachable else cut).update((link.source, link.target))
+        self.linked_nodes = reached | cut
+        """Those that a round trip was tried from or to."""
         self.has_round_trips = bool(reached)
         self.has_bandwidths = any(link.bandwidth for link in snapshot.links)
         rates = (link.bandwidth for link in snapshot.links)

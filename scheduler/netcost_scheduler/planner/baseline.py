@@ -1,7 +1,8 @@
 """What an application would cost if it were spread by requests, blind to the network."""
 
 import math
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,14 +19,19 @@ _DRAWS = 8
 """Equally empty nodes are chosen by lot, so one draw would be luck."""
 
 
-def blind_seconds(posed: Posed, graph: Graph, draft: Draft) -> float | None:
-    """The mean over some draws; None if none of them fits on measured links."""
+def blind_draws(posed: Posed, draft: Draft) -> Iterator[dict[str, str]]:
+    """The placements of each draw that fits."""
     _, pods, problem = posed
-    totals = []
     for seed in range(_DRAWS):
         if (nodes := _spread(problem, pods, draft, np.random.default_rng(seed))) is not None:
-            placements = {pod.key: draft.nodes[at] for pod, at in zip(pods, nodes, strict=True)}
-            totals.append(sum(edge.seconds for edge in graph.costs(placements)))
+            yield {pod.key: draft.nodes[at] for pod, at in zip(pods, nodes, strict=True)}
+
+
+def blind_seconds(
+    draws: Sequence[dict[str, str]], graph: Graph, others: dict[str, str]
+) -> float | None:
+    """The mean, beside the `others` that were placed; None if no draw is on measured links."""
+    totals = [sum(edge.seconds for edge in graph.costs(ChainMap(draw, others))) for draw in draws]
     known = [total for total in totals if not math.isnan(total)]
     return sum(known) / len(known) if known else None
 

@@ -3,10 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from netcost_scheduler.applications.model import Application
 from netcost_scheduler.notices import Notice
 from netcost_scheduler.planner.graph import EdgeCost
+
+
+class Code(StrEnum):
+    """Why an application is refused. Scripts test these, so they never change."""
+
+    CANNOT_FIT = "cannot_fit"
+    OUT_OF_TIME = "out_of_time"
+    INCOMPLETE = "incomplete"
+    OVER_LIMIT = "over_limit"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,13 +24,15 @@ class Decision:
     application: Application
     refusal: str | None = None
     """Why no member is placed."""
+    code: Code | None = None
+    """Given with every refusal."""
     running: Mapping[str, str] = field(default_factory=dict)
     """The members that had a node already, and keep it."""
     placements: Mapping[str, str] = field(default_factory=dict)
     start_order: Sequence[Sequence[str]] = ()
     """The placed pods in steps. Bound in this very order, each passes kube-scheduler's filters."""
     unplaced: Mapping[str, str] = field(default_factory=dict)
-    """Members beyond the application's size that found no node, with reasons."""
+    """Members that found no node, though the application runs without them, with reasons."""
     edges: Sequence[EdgeCost] = ()
     """Dearest first."""
     blind_seconds: float | None = None

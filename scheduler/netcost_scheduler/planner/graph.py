@@ -76,11 +76,9 @@ class Graph:
 
     def costs(self, placements: Mapping[str, str]) -> list[EdgeCost]:
         """Of each edge that has both ends placed, dearest first. NaN where a link has no value."""
-        pairs = [p for p in self._pairs if all("/" not in e or e in placements for e in p[-2:])]
+        pairs, sources, targets = self._placed(placements)
         if not pairs:
             return []
-        sources = [placements.get(pair.source, pair.source) for pair in pairs]
-        targets = [placements.get(pair.target, pair.target) for pair in pairs]
         latency, transfer = self._links(sources, targets)
         seconds = latency * [pair.share * pair.peer.latency_weight for pair in pairs]
         seconds += transfer * [pair.share * pair.peer.bandwidth_weight for pair in pairs]
@@ -88,6 +86,18 @@ class Graph:
         totals, titles = np.bincount(edges, seconds), list(self._titles)
         order = sorted(set(edges), key=lambda edge: -np.nan_to_num(totals[edge], nan=math.inf))
         return [EdgeCost(*titles[edge], float(totals[edge])) for edge in order]
+
+    def linked_nodes(self, placements: Mapping[str, str]) -> set[str]:
+        """Those at either end of a link that the placement uses."""
+        _, sources, targets = self._placed(placements)
+        links = zip(sources, targets, strict=True)
+        return {node for link in links if link[0] != link[1] for node in link}
+
+    def _placed(self, placements: Mapping[str, str]) -> tuple[list[_Pair], list[str], list[str]]:
+        """The pairs that have both ends placed, and the nodes of their sources and targets."""
+        pairs = [p for p in self._pairs if all("/" not in e or e in placements for e in p[-2:])]
+        sources = [placements.get(pair.source, pair.source) for pair in pairs]
+        return pairs, sources, [placements.get(pair.target, pair.target) for pair in pairs]
 
     def _pairs_of(self, pod: PodInfo, peer: Peer, cluster: Cluster) -> Iterator[_Pair]:
         """As for a single pod, a peer is left out if no probe answers on its node."""

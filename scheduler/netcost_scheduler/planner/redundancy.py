@@ -1,6 +1,6 @@
 """`netcost.io/spread`: a shorter path must not put all of a service's replicas in one place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from netcost.model.labels import SPREAD, ZONE
 from netcost_scheduler.applications.model import Application, Member, Spread
@@ -27,7 +27,9 @@ def wishes(application: Application, pods: Sequence[PodInfo], draft: Draft) -> I
             yield Redundancy(pods=waiting, domains=zones, running=running)
 
 
-def warnings(application: Application, draft: Draft) -> Iterator[tuple[str, Notice]]:
+def warnings(
+    application: Application, draft: Draft, *, running: Container[str]
+) -> Iterator[tuple[str, Notice]]:
     """For each placed replica of a service that one failure would take down."""
     has_zones = len(draft.values(draft.nodes, ZONE)) > 1
     for name, replicas in _services(application).items():
@@ -40,8 +42,12 @@ def warnings(application: Application, draft: Draft) -> Iterator[tuple[str, Noti
             place = "in one zone"
         else:
             continue
-        allowed = newest.spread == Spread.NONE
-        cause = f"as `{SPREAD}: none` allows" if allowed else "since no wider placement was found"
+        if newest.spread == Spread.NONE:
+            cause = f"as `{SPREAD}: none` allows"
+        elif sum(member.pod.key in running for member in replicas) == len(nodes):
+            cause = "where they already run"
+        else:
+            cause = "since no wider placement was found"
         message = f"all {len(nodes)} replicas of {name} are {place}, {cause}"
         yield from ((m.pod.key, Notice(Reason.NOT_REDUNDANT, message)) for m in replicas)
 

@@ -17,6 +17,8 @@ class Replay:
     """The pods that their planned node refused."""
     refusal: str | None = None
     """Why one of those found no other node either."""
+    out_of_time: bool = False
+    """Whether a longer search might have avoided the refusal."""
 
 
 def replay(
@@ -43,6 +45,13 @@ def replay(
 
 def place_singly(pods: Sequence[PodInfo], filters: Filters, placed: list[str]) -> dict[str, str]:
     """Each on the best node that takes it. Returns the others, with reasons."""
+    # Affinity and spread can refuse a pod until another has its node.
+    while len(unplaced := _place_each(pods, filters, placed)) < len(pods):
+        pods = [pod for pod in pods if pod.key in unplaced]
+    return unplaced
+
+
+def _place_each(pods: Sequence[PodInfo], filters: Filters, placed: list[str]) -> dict[str, str]:
     unplaced: dict[str, str] = {}
     last_refused: PodInfo | None = None
     for pod in pods:

@@ -37,5 +37,6 @@ def search(
             allowed[row, solution.assignment[row]] &= pod.key not in result.displaced
         problem = replace(problem, allowed=allowed)
     if solution.status == Status.OUT_OF_TIME:
-        return Replay(refusal=f"the search ran out of time; in its best try, {result.refusal}")
+        reason = f"{result.refusal} (the best try before the search ran out of time)"
+        return Replay(refusal=reason, out_of_time=True)
     return Replay(refusal=result.refusal)
