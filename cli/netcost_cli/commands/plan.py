@@ -34,7 +34,7 @@ _READ_FROM_CLUSTER = [kind.type for kind in KINDS.values() if kind.type is not W
     "files",
     type=options.FILE,
     multiple=True,
-    help="Manifests, as for `kubectl apply`. Repeatable; more files may also just follow.",
+    help="A file of manifests. Repeatable; more files may also just follow.",
 )
 @click.option("-n", "--namespace", default="default", help="Unless a manifest names one.")
 @inputs.cluster
