@@ -54,7 +54,8 @@ def image_store(directory: Path) -> Iterator[Path]:
     try:
         with ProcessGroup() as processes:
             log = directory / "containerd.log"
-            Daemon.start(processes, log, programs.find("containerd"), *options)
+            containerd = Daemon.start(processes, log, programs.find("containerd"), *options)
+            containerd.wait_until(lambda: run(*ctr, "version"), "containerd to listen")
             for image in images:
                 _buildah("push", image, f"docker-archive:{archive}:{image}")
                 run(*ctr, "images", "import", archive)

@@ -19,7 +19,11 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
 done
 
 containerd --config containerd.toml > containerd.log 2>&1 &
-ctr --connect-timeout 60s version
+# ctr waits for the socket to appear, but gives up if it is bound and not yet listening.
+for _ in $(seq 100); do
+    ctr --connect-timeout 60s version && break
+    sleep 0.1
+done
 kube-proxy --config kube-proxy.json > kube-proxy.log 2>&1 &
 kubelet --config kubelet.json --kubeconfig kubeconfig --node-ip "$2" --node-labels "$3" \
     > kubelet.log 2>&1
