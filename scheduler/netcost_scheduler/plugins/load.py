@@ -110,6 +110,7 @@ class LoadPlugin(Plugin, frozen=True, kw_only=True):
     """A Trimaran formula, under the rule that an unmeasured or overloaded node never ranks best."""
 
     def formula(self, pod: Incoming, nodes: Candidates, loads: Loads) -> Floats:
+        """Each subclass's own scores, before that rule is applied."""
         raise NotImplementedError
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:

@@ -1,5 +1,6 @@
 """What every constraint is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
@@ -17,7 +18,7 @@ class Resource(NamedTuple):
     """For each of the draft's nodes."""
 
 
-class Constraint:
+class Constraint(ABC):
     """A rule in two forms: for one pod as kube-scheduler applies it, and for many at once."""
 
     masks: ClassVar[bool] = True
@@ -26,9 +27,9 @@ class Constraint:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
 
+    @abstractmethod
     def refusals(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, str]:
         """The nodes that refuse the pod as the draft stands, with reasons."""
-        raise NotImplementedError
 
     def terms(self, pods: Sequence[PodInfo]) -> Iterable[Rule | Resource]:
         """What must hold among these waiting pods, each known by its position."""
