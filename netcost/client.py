@@ -1,6 +1,9 @@
 """The exporter's client."""
 
+import asyncio
+import math
 import os
+import random
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self, TypeVar
@@ -12,10 +15,13 @@ import msgspec
 from netcost.errors import ConnectionFailedError, InputError, RefusedError
 from netcost.formats.packed_snapshot import unpack_snapshot
 from netcost.model.api import Problem, Remeasurement, RemeasureRequest, UsedPairs, UsedPairsReceipt
+from netcost.model.decoding import decode_json
 from netcost.model.findings import FindingsDocument
 from netcost.model.snapshot import Snapshot
 
 T = TypeVar("T")
+
+_PATIENCE_SECONDS = 5.0
 
 
 def parse_url(text: str) -> str:
@@ -68,7 +74,7 @@ class ExporterClient:
         self._unpacked: tuple[bytes, Snapshot] | None = None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession()
+        self._session = aiohttp.ClientSession(middlewares=[_wait_when_asked])
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -126,11 +132,10 @@ class ExporterClient:
     ) -> T:
         _, answer = await self._send(method, path, body=body, timeout=timeout)
         try:
-            return msgspec.json.decode(answer, type=returns)
-        except msgspec.DecodeError as error:
-            raise ConnectionFailedError(
-                f"{self.url} did not answer like a netcost exporter: {error}"
-            ) from None
+            origin = f"{self.url} did not answer like a netcost exporter"
+            return decode_json(answer, returns, origin=origin)
+        except InputError as error:
+            raise ConnectionFailedError(str(error)) from None
 
     async def _send(
         self,
@@ -181,8 +186,23 @@ class ExporterClient:
         return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+async def _wait_when_asked(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Tries again after a 429 with `Retry-After`, while the waits are short."""
+    patience = _PATIENCE_SECONDS
+    while (response := await send(request)).status == 429:
+        asked = response.headers.get("Retry-After", "")
+        seconds = max(float(asked), 1) if asked.isdecimal() else math.inf
+        if (patience := patience - seconds) < 0:
+            break
+        response.release()
+        await asyncio.sleep(seconds * random.uniform(1, 1.25))
+    return response
+
+
 def _detail(answer: bytes) -> str | None:
     try:
-        return msgspec.json.decode(answer, type=Problem).detail
-    except msgspec.DecodeError:
+        return decode_json(answer, Problem, origin="the answer").detail
+    except InputError:
         return None

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
 from netcost.errors import InputError, RefusedError, UnknownNodeError
+from netcost.formats.compressed import TooLargeError, decompress
 from netcost.model.api import Problem
+from netcost.model.decoding import decode_json
 from netcost.model.measurements import shorten
-from netcost.model.units import MIB
+from netcost.model.units import MIB, format_size
 
 T = TypeVar("T")
 
@@ -19,6 +21,17 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 4 * MIB
 PROBLEM_JSON = "application/problem+json"
+
+_BODY = "the request's body"
+
+
+def application(*middlewares: Middleware) -> web.Application:
+    # aiohttp would unpack all of a body that it is only throwing away, with the loop stopped.
+    return web.Application(
+        middlewares=[problems, *middlewares],
+        client_max_size=MAX_BODY_BYTES,
+        handler_args={"auto_decompress": False},
+    )
 
 
 def json_response(document: object, *, status: int = 200) -> web.Response:
@@ -28,12 +41,25 @@ def json_response(document: object, *, status: int = 200) -> web.Response:
 
 async def read_json(request: web.Request, kind: type[T]) -> T:
     """An empty body counts as an empty object."""
+    return decode_json((await _read_body(request)).strip() or b"{}", kind, origin=_BODY)
+
+
+async def _read_body(request: web.Request) -> bytes | bytearray:
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise _too_large()
     try:
-        return msgspec.json.decode((await request.read()).strip() or b"{}", type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, web.RequestPayloadError) as error:
-        raise InputError(f"the request's body: {error}") from None
-    except RecursionError:
-        raise InputError("the request's body is nested too deeply") from None
+        body = await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise _too_large() from None
+    except web.RequestPayloadError as error:
+        raise InputError(f"{_BODY}: {error}") from None
+    if body and request.headers.get("Content-Encoding", "").lower() in ("gzip", "deflate"):
+        return decompress(body, limit=MAX_BODY_BYTES, origin=_BODY)
+    return body
+
+
+def _too_large() -> TooLargeError:
+    return TooLargeError(f"{_BODY}: its size is over the limit of {format_size(MAX_BODY_BYTES)}")
 
 
 @web.middleware
@@ -42,6 +68,8 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
         return await handler(request)
     except UnknownNodeError as error:
         return _problem(404, str(error))
+    except TooLargeError as error:
+        return _problem(413, str(error))
     except InputError as error:
         return _problem(400, str(error))
     except RefusedError as error:
@@ -55,7 +83,10 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
     except web.HTTPNotFound:
         return _problem(404, f"there is no {request.path}; /openapi.json lists the routes")
     except web.HTTPError as error:
-        return _problem(error.status, error.text or error.reason)
+        response = _problem(error.status, error.text or error.reason)
+        if wait := error.headers.get("Retry-After"):
+            response.headers["Retry-After"] = wait
+        return response
     except Exception:
         log.exception("%s %r failed", request.method, request.path)
         return _problem(500, "the exporter failed; its log says more")

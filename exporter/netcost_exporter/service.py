@@ -5,8 +5,6 @@ import resource
 import time
 from contextlib import nullcontext
 
-from aiohttp import web
-
 from netcost.kube.api import KubeApi
 from netcost.model.addresses import Endpoint
 from netcost.serving import listening, run_together, shorten_pauses
@@ -17,7 +15,8 @@ from netcost_exporter.cluster import ClusterFollower
 from netcost_exporter.doctor import Doctor
 from netcost_exporter.estimates import SelfCheck, keep_fitted
 from netcost_exporter.garbage import collect_garbage
-from netcost_exporter.http import MAX_BODY_BYTES, problems
+from netcost_exporter.http import application
+from netcost_exporter.limiter import request_limiter
 from netcost_exporter.outputs.api import ApiRoutes
 from netcost_exporter.outputs.findings import FindingsRoutes
 from netcost_exporter.outputs.metrics import MetricsRoutes
@@ -54,7 +53,7 @@ class Exporter:
         )
         self._doctor = Doctor(views, coordinator.requests)
         findings = FindingsRoutes(self._doctor)
-        self.app = web.Application(middlewares=[problems], client_max_size=MAX_BODY_BYTES)
+        self.app = application(request_limiter())
         for part in (
             ProbeRoutes(store, coordinator, gatekeeper),
             ApiRoutes(store, views, coordinator.requests, self.peering, gatekeeper),

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from netcost.errors import InputError
+from netcost.model.decoding import Json, decode_json
 from netcost.model.measurements import (
     Age,
     Bandwidth,
@@ -100,20 +101,16 @@ class Snapshot(Struct, frozen=True, kw_only=True):
                 )
 
     @staticmethod
-    def from_json(data: bytes | str) -> "Snapshot":
-        try:
-            # The number comes first: a newer format may be valid and still not fit these structs.
-            found = msgspec.json.decode(data, type=_Versioned)
-            if found.format != FORMAT:
-                raise InputError(
-                    f"the snapshot has format {found.format}; this release reads {FORMAT}"
-                )
-            if not _is_known_estimator(found.estimator):
-                parts = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-                data = msgspec.json.encode(parts | {"estimator": None})
-            return msgspec.json.decode(data, type=Snapshot)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"not a netcost snapshot: {error}") from None
+    def from_json(data: Json) -> "Snapshot":
+        origin = "not a netcost snapshot"
+        # The number comes first: a newer format may be valid and still not fit these structs.
+        found = decode_json(data, _Versioned, origin=origin)
+        if found.format != FORMAT:
+            raise InputError(f"the snapshot has format {found.format}; this release reads {FORMAT}")
+        if not _is_known_estimator(found.estimator):
+            parts = decode_json(data, dict[str, msgspec.Raw], origin=origin)
+            data = msgspec.json.encode(parts | {"estimator": None})
+        return decode_json(data, Snapshot, origin=origin)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
@@ -131,7 +128,7 @@ class _Tagged(Struct):
 def _is_known_estimator(estimator: msgspec.Raw) -> bool:
     """Another release's model is only a short cut: the links are enough to fit this one's."""
     try:
-        tagged = msgspec.json.decode(estimator, type=_Tagged | None)
-    except msgspec.ValidationError:
+        tagged = decode_json(estimator, _Tagged | None, origin="`estimator`")
+    except InputError:
         return False
     return tagged is None or tagged.kind == _ESTIMATOR_KIND

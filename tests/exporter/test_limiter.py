@@ -1,0 +1,135 @@
+"""The limit on the rate of requests, and clients that wait when they are asked to."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from netcost.client import ExporterClient
+from netcost.errors import RefusedError
+from netcost.model.addresses import Endpoint
+from netcost.model.api import RemeasureRequest
+from netcost.serving import listening
+from netcost_exporter import limiter
+from netcost_exporter.http import application
+from netcost_exporter.limiter import Allowance, Rates
+from tests.support import eventually
+
+LOOPBACK = Endpoint("127.0.0.1", 0)
+
+
+def test_a_burst_is_let_in_and_then_the_steady_rate():
+    rates, allowance = Rates(), Allowance(per_second=4, burst=8)
+
+    def admitted(now):
+        return sum(rates.admit("noisy", allowance, now) for _ in range(100))
+
+    assert [admitted(now) for now in (0, 0, 1, 1.5, 1000)] == [8, 0, 4, 2, 8]
+    assert rates.admit("quiet", allowance, 1000)
+
+
+def test_callers_that_have_rested_take_no_memory():
+    rates = Rates()
+    for key in range(1000):
+        rates.admit(key, limiter.USUAL, 0)
+    rates.admit("last", limiter.USUAL, 6)
+    assert list(rates._full_at) == ["last"]
+
+
+async def test_a_noisy_reader_is_refused_and_nobody_else(rig, monkeypatch):
+    monkeypatch.setattr(limiter, "USUAL", Allowance(per_second=0.001, burst=20))
+    await rig.start()
+    probe = await rig.add("a")
+    answers = [await rig.http.get("/api/v1/matrix") for _ in range(30)]
+    assert [answer.status for answer in answers] == [200] * 20 + [429] * 10
+    assert answers[-1].headers["Retry-After"] == "1"
+    assert "requests a second" in (await answers[-1].json(content_type=None))["detail"]
+
+    for _ in range(30):
+        assert await rig.get("/healthz") == await rig.get("/readyz") == "ok\n"
+    await probe.send()
+    assert [node.name for node in (await rig.client.snapshot()).nodes] == ["a"]
+    elsewhere = aiohttp.TCPConnector(local_addr=("127.0.0.2", 0))
+    async with aiohttp.ClientSession(rig.url, connector=elsewhere) as other:
+        assert (await other.get("/api/v1/matrix")).status == 200
+
+
+async def test_probes_behind_one_address_each_have_their_own_allowance(rig, monkeypatch):
+    monkeypatch.setattr(limiter, "USUAL", Allowance(per_second=0.001, burst=20))
+    await rig.start()
+    noisy, quiet = await rig.add("noisy"), await rig.add("quiet")
+    answers = [await rig.http.post(f"{noisy.session}/report") for _ in range(21)]
+    assert answers[-1].status == 429
+    assert (await rig.http.post(f"{quiet.session}/report")).status == 204
+
+
+async def test_answers_that_are_being_sent_make_the_next_wait_and_too_many_are_refused(monkeypatch):
+    monkeypatch.setattr(limiter, "MOST_OPEN", 12)
+    begun, finish = [], asyncio.Event()
+
+    async def slowly():
+        await finish.wait()
+        yield b"done"
+
+    async def answer(request):
+        begun.append(request)
+        return web.Response(body=slowly())
+
+    async def fetch():
+        async with http.get("/") as response:
+            await response.read()
+            return response.status
+
+    app = application(limiter.request_limiter())
+    app.router.add_get("/", answer)
+    async with listening(app, LOOPBACK) as at, aiohttp.ClientSession(f"http://{at}") as http:
+        asked = [asyncio.create_task(fetch()) for _ in range(13)]
+        await eventually(lambda: any(task.done() for task in asked))
+        assert len(begun) == limiter.ANSWERED_AT_ONCE
+        finish.set()
+        assert sorted(await asyncio.gather(*asked)) == [200] * 12 + [429]
+        assert await fetch() == 200
+
+
+@pytest.fixture
+async def refusing():
+    """Makes a client whose server answers 429 with each of `waits`, and then 404."""
+
+    async def start(*waits):
+        calls = []
+
+        async def answer(request):
+            calls.append((time.monotonic(), await request.read()))
+            if len(calls) > len(waits):
+                return web.Response(status=404)
+            wait = waits[len(calls) - 1]
+            return web.Response(status=429, headers={"Retry-After": wait} if wait else {})
+
+        app = web.Application()
+        app.router.add_post("/api/v1/remeasure", answer)
+        at = await stack.enter_async_context(listening(app, LOOPBACK))
+        return await stack.enter_async_context(ExporterClient(str(at))), calls
+
+    async with AsyncExitStack() as stack:
+        yield start
+
+
+@pytest.mark.slow
+async def test_the_client_waits_as_long_as_it_is_asked_to_and_sends_the_same_again(refusing):
+    client, calls = await refusing("1")
+    with pytest.raises(RefusedError, match="404"):
+        await client.remeasure(RemeasureRequest(nodes=["a"]))
+    (first, body), (second, same_body) = calls
+    assert second - first >= 1
+    assert body == same_body == b'{"nodes":["a"]}'
+
+
+@pytest.mark.parametrize("wait", [None, "3600", "-1", "soon", "9" * 40])
+async def test_the_client_tells_of_a_refusal_that_is_not_worth_the_wait(refusing, wait):
+    client, calls = await refusing(wait)
+    with pytest.raises(RefusedError, match="429"):
+        await client.remeasure()
+    assert len(calls) == 1
