@@ -1,0 +1,57 @@
+"""What a release wrote, or a user wrote for it, opens whole. Never write these files anew."""
+
+import json
+import shutil
+
+import msgspec
+import numpy as np
+import pytest
+
+from lab import programs
+from lab.release import CHART
+from lab.requirements import require_programs
+from netcost import Network, Snapshot, State
+from netcost.model.objects import Pod
+from netcost_cli.demo.processes import run
+from netcost_scheduler.launching.plans import Signer
+from tests.compatibility.record import SAVED
+
+
+def lost(saved, read, path=""):
+    """The places at which `read` lacks or changes a value of `saved`."""
+    if isinstance(saved, dict) and isinstance(read, dict):
+        return [x for key in saved for x in lost(saved[key], read.get(key), f"{path}.{key}")]
+    if isinstance(saved, list) and isinstance(read, list) and len(saved) == len(read):
+        return [x for at, item in enumerate(saved) for x in lost(item, read[at], f"{path}[{at}]")]
+    return [] if saved == read else [path]
+
+
+def test_a_snapshot_of_format_1_loses_nothing():
+    saved = (SAVED / "snapshot.json").read_bytes()
+    assert lost(json.loads(saved), json.loads(Snapshot.from_json(saved).to_json())) == []
+
+
+def test_a_snapshot_of_format_1_and_its_model_mean_the_same():
+    matrix = Network(Snapshot.from_json((SAVED / "snapshot.json").read_bytes())).matrix()
+    then = json.loads((SAVED / "matrix.json").read_text())
+    assert [[State(x).name.lower() for x in row] for row in matrix.state] == then["state"]
+    for field in "rtt_seconds", "cost_seconds":
+        expected = np.array(then[field], dtype=float)
+        assert getattr(matrix, field) == pytest.approx(expected, rel=0.01, nan_ok=True), field
+
+
+def test_a_plan_of_format_1_is_still_honoured():
+    pod = msgspec.json.decode((SAVED / "planned-pod.json").read_bytes(), type=Pod)
+    ticket = Signer(b"the key of the saved plan").read(pod)
+    assert ticket, "an upgrade would drop the plans that are under way"
+    saved = json.loads(pod.metadata.annotations["netcost.io/plan"])
+    assert lost(saved, json.loads(msgspec.json.encode(ticket))) == []
+
+
+def test_the_chart_renders_with_only_the_released_values(tmp_path):
+    """`helm upgrade --reuse-values` gives the new templates none of the new defaults."""
+    require_programs("helm")
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(SAVED / "values.yaml", chart)
+    rendered = run(programs.find("helm"), "template", "netcost", chart, "--kube-version=1.30.0")
+    assert "kind: DaemonSet" in rendered
