@@ -5,8 +5,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# Another version to test with, such as 1.30.3. It is installed beside the usual one.
+export KUBERNETES
+
 # Debian keeps tc and nft off an ordinary user's PATH.
-export PATH := $(CURDIR)/.tools/kubernetes/bin:$(PATH):/usr/sbin:/sbin
+export PATH := $(CURDIR)/.tools/kubernetes$(KUBERNETES:%=-%)/bin:$(PATH):/usr/sbin:/sbin
 
 PLATFORMS ?= linux/amd64,linux/arm64
 TAG ?= $(shell sed -n 's/^appVersion: //p' daemonset/chart/Chart.yaml)
@@ -20,7 +23,7 @@ demo: $(VENV)/installed ## Measure six hosts on this machine, and place an appli
 	@scripts/install-programs.sh demo || echo "The demo goes on without them."
 	@$(BIN)/netcost demo $(ARGS)
 
-test: $(VENV)/installed-dev tools ## Run every test
+test: $(VENV)/installed-dev tools ## Run every test; KUBERNETES=1.30.3 chooses that version
 	$(BIN)/pytest $(ARGS)
 
 test-quick: $(VENV)/installed-dev ## Run the tests that need no network or cluster
@@ -38,6 +41,7 @@ format: $(VENV)/installed-dev ## Fix what ruff can
 
 tools: ## Install the programs that the tests run
 	@scripts/install-programs.sh all || echo "The tests that need them will not run."
+	@$(if $(KUBERNETES),.tools/kubernetes-$(KUBERNETES)/bin/kube-apiserver --version)
 
 manifest: ## Render daemonset/netcost.yaml from the chart
 	@command -v helm > /dev/null || scripts/install-programs.sh kubernetes

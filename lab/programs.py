@@ -34,5 +34,8 @@ def missing(*names: str) -> list[str]:
 
 
 def _locate(name: str) -> str | None:
-    folders = [str(TOOLS / "kubernetes" / "bin"), *os.get_exec_path()]
+    version = os.environ.get("KUBERNETES")
+    own = str(TOOLS / (f"kubernetes-{version}" if version else "kubernetes") / "bin")
+    # A run that names a version must not pass with another.
+    folders = [own] if version and name.startswith("kube") else [own, *os.get_exec_path()]
     return shutil.which(name, path=os.pathsep.join(folders))

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Installs the programs that the demo, the chart or the tests run, unless they are there already.
 # Usage: install-programs.sh venv|demo|kubernetes|all. Exits 1 if some could not be installed.
+# With KUBERNETES=VERSION, that version goes into a folder of its own.
 set -u
 cd "$(dirname "$0")/.."
-PATH=$PWD/.tools/kubernetes/bin:$PATH:/usr/sbin:/sbin
+PREFIX=$PWD/.tools/kubernetes${KUBERNETES:+-$KUBERNETES}
+PATH=$PREFIX/bin:$PATH:/usr/sbin:/sbin
 
 # Each entry is PROGRAM:PACKAGE, or FILE:PACKAGE.
 DEBIAN_DEMO="ip:iproute2 iperf3:iperf3 nsenter:util-linux"
@@ -11,15 +13,17 @@ DEBIAN_TESTS="nft:nftables ping:iputils-ping openssl:openssl git:git cc:gcc
     /usr/include/stdio.h:libc6-dev etcd:etcd-server prometheus:prometheus containerd:containerd
     runc:runc /usr/lib/cni/ptp:containernetworking-plugins buildah:buildah mmdebstrap:mmdebstrap
     /usr/share/doc/busybox-static:busybox-static chromium:chromium"
-KUBERNETES=1.34.3
-CONDA_FORGE="kube-apiserver:kubernetes-server=$KUBERNETES kubelet:kubernetes-node=$KUBERNETES
-    kubectl:kubernetes-client=$KUBERNETES helm:kubernetes-helm coredns:coredns"
+VERSION=${KUBERNETES:-1.34.3}
+# A version that was asked for must not be stood in for by whichever is on the PATH.
+OWN=${KUBERNETES:+.tools/kubernetes-$KUBERNETES/bin/}
+CONDA_FORGE="${OWN}kube-apiserver:kubernetes-server=$VERSION ${OWN}kubelet:kubernetes-node=$VERSION
+    ${OWN}kubectl:kubernetes-client=$VERSION helm:kubernetes-helm coredns:coredns"
 
 missing_packages() {
     for entry; do
         program=${entry%%:*}
         case $program in
-            /*) [ -e "$program" ] ;;
+            */*) [ -e "$program" ] ;;
             *) command -v "$program" > /dev/null ;;
         esac || printf '%s ' "${entry#*:}"
     done
@@ -63,7 +67,7 @@ from_conda_forge() {
     fi
     packages=$(for entry; do printf '%s ' "${entry#*:}"; done)
     echo "Installing from conda-forge: $packages"
-    micromamba create --quiet --yes --prefix "$PWD/.tools/kubernetes" \
+    micromamba create --quiet --yes --prefix "$PREFIX" \
         --override-channels --channel conda-forge $packages
 }
 
