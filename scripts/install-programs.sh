@@ -12,7 +12,7 @@ DEBIAN_DEMO="ip:iproute2 iperf3:iperf3 nsenter:util-linux"
 DEBIAN_TESTS="nft:nftables ping:iputils-ping openssl:openssl git:git cc:gcc
     /usr/include/stdio.h:libc6-dev etcd:etcd-server prometheus:prometheus containerd:containerd
     runc:runc /usr/lib/cni/ptp:containernetworking-plugins buildah:buildah mmdebstrap:mmdebstrap
-    /usr/share/doc/busybox-static:busybox-static chromium:chromium"
+    /usr/share/doc/busybox-static:busybox-static chromium:chromium zsh:zsh fish:fish"
 VERSION=${KUBERNETES:-1.34.3}
 # A version that was asked for must not be stood in for by whichever is on the PATH.
 OWN=${KUBERNETES:+.tools/kubernetes-$KUBERNETES/bin/}

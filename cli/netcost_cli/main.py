@@ -5,13 +5,14 @@ import os
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
 from netcost.errors import InputError, NetcostError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-# The summaries stand here so that `--help` imports no command.
+# The summaries stand here so that `--help` and completion import no command.
 COMMANDS = {
     "demo": "Run the whole loop on this machine, with no cluster.",
     "matrix": "Show the cost matrix.",
@@ -27,6 +28,7 @@ COMMANDS = {
     "probe": "Run the probe of one node.",
     "scheduler": "Run the scheduler extender.",
     "scheduler-config": "Print the kube-scheduler configuration that matches the extender.",
+    "completion": "Print the completion script for bash, zsh or fish.",
 }
 
 
@@ -50,6 +52,11 @@ class _LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = (name for name in COMMANDS if name.startswith(incomplete))
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
 
 
 @click.group(

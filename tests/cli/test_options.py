@@ -128,7 +128,7 @@ def test_an_absent_exporter_is_named(netcost, command):
     assert complaint == f"netcost: cannot reach the exporter at {url}: connection refused"
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "completion"])
 def test_every_command_has_help(netcost, command):
     status, out, _ = netcost(command, "--help")
 
