@@ -21,10 +21,10 @@ import numpy as np
 
 from benchmarks.readers import read_for
 from benchmarks.rig import Result, peak_bytes, processor_seconds
-from benchmarks.simulated_probes import SimulatedProbe, probes_of, running_exporter
+from benchmarks.simulated_probes import SimulatedProbe, hello_of, probes_of, running_exporter
 from lab.control_plane import ControlPlane
 from netcost.client import ExporterClient
-from netcost.kube.api import KubeApi
+from netcost.kube.api import MERGE_PATCH, KubeApi
 from netcost.model import labels
 from netcost.model.api import RemeasureRequest
 from netcost.model.units import GIB, MIB
@@ -200,6 +200,9 @@ async def _add_nodes(cluster: ControlPlane, numbers: range) -> dict[str, str]:
         async with few:
             await api.call("POST", "/api/v1/nodes", body=node)
             await api.call("POST", f"{default}/pods", body=pod)
+            status = {"status": {"podIPs": [{"ip": hello_of(name, number).addresses[0]}]}}
+            path = f"{default}/pods/probe-{number}/status"
+            await api.call("PATCH", path, body=status, content_type=MERGE_PATCH)
             answer = await api.call("POST", f"{default}/serviceaccounts/probe/token", body=asked)
         return str(msgspec.json.decode(answer)["status"]["token"])
 

@@ -1,5 +1,6 @@
 """etcd and kube-apiserver, with RBAC and service-account tokens, and the parts around them."""
 
+import base64
 import json
 import os
 import secrets
@@ -16,6 +17,10 @@ from netcost_cli.demo.network import Host
 from netcost_cli.demo.processes import Argument, ProcessGroup, run
 
 Object = dict[str, Any]
+
+
+def _base64url(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
 class ControlPlane:
@@ -153,6 +158,14 @@ class ControlPlane:
             spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Pod", "name": pod}
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return str(self.request("POST", path, {"spec": spec})["status"]["token"])
+
+    def altered_token(self, token: str, **claims: object) -> str:
+        """Signed like the API server's own, which never issues one that has expired."""
+        head, body, _ = token.split(".")
+        altered = json.loads(base64.urlsafe_b64decode(body + "==")) | claims
+        text = f"{head}.{_base64url(json.dumps(altered).encode())}"
+        sign = (programs.find("openssl"), "dgst", "-sha256", "-hex", "-sign", self._key)
+        return f"{text}.{_base64url(bytes.fromhex(run(*sign, input=text).split()[-1]))}"
 
     def kubeconfig_for(self, namespace: str, account: str) -> Path:
         """A kubeconfig with no more rights than an existing service account has."""

@@ -18,6 +18,7 @@ from netcost.model.api import Problem, Remeasurement, RemeasureRequest, UsedPair
 from netcost.model.decoding import decode_json
 from netcost.model.findings import FindingsDocument
 from netcost.model.snapshot import Snapshot
+from netcost.tls import trusting
 
 T = TypeVar("T")
 
@@ -47,15 +48,34 @@ def describe_failure(error: BaseException) -> str:
         return "no answer in time"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "its name does not resolve"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        return f"its certificate is not trusted: {cause}"
     if isinstance(error, aiohttp.ClientOSError) and not isinstance(error, aiohttp.ClientSSLError):
         return os.strerror(error.errno).lower() if error.errno else str(error)
     return " ".join(str(error).split()) or type(error).__name__
 
 
+def read_token(path: Path) -> str:
+    try:
+        return _one_line(path.read_text("utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _one_line(token: str) -> str:
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("the token must be one line of ASCII characters")
+    return token
+
+
 class ExporterClient:
     """Use as `async with ExporterClient(url) as exporter`.
 
-    `token_file` is read for every request, because Kubernetes rotates projected tokens.
+    For https, `ca_file` replaces the system's authorities, and `tls_server_name` the URL's host as
+    the name that the certificate must have. Both files are read for every request, because
+    Kubernetes renews them.
     """
 
     def __init__(
@@ -64,9 +84,15 @@ class ExporterClient:
         *,
         token: str | None = None,
         token_file: Path | None = None,
+        ca_file: Path | None = None,
+        tls_server_name: str | None = None,
         timeout: float = 10.0,
     ) -> None:
         self.url = parse_url(url)
+        if (ca_file or tls_server_name) and not self.url.startswith("https:"):
+            raise InputError(f"{self.url} is not https, so no certificate would be checked")
+        self._trusted = trusting(ca_file) if ca_file else None
+        self._server_name = tls_server_name or None
         self._token = token
         self._token_file = token_file
         self._timeout = timeout
@@ -155,6 +181,8 @@ class ExporterClient:
                 headers={"Content-Type": "application/json", **self._credentials()}
                 | (headers or {}),
                 timeout=aiohttp.ClientTimeout(total=timeout or self._timeout),
+                ssl=self._trusted.current() if self._trusted else True,
+                server_hostname=self._server_name,
                 allow_redirects=False,
                 auto_decompress=not packed,
             ) as response:
@@ -162,6 +190,7 @@ class ExporterClient:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ConnectionFailedError(
                 f"cannot reach the exporter at {self.url}: {describe_failure(error)}"
+                f"{self._hint(error)}"
             ) from None
         if response.status >= 300 and response.status != 304:
             tokenless = response.status == 401 and not (self._token or self._token_file)
@@ -174,16 +203,16 @@ class ExporterClient:
         return response, answer
 
     def _credentials(self) -> dict[str, str]:
-        token = self._token or ""
-        if self._token_file:
-            try:
-                token = self._token_file.read_text("utf-8-sig", errors="replace")
-            except OSError as error:
-                raise InputError(f"cannot read {self._token_file}: {error.strerror}") from None
-        token = token.strip()
-        if not (token.isascii() and token.isprintable()):
-            raise InputError("the token must be one line of ASCII characters")
+        token = read_token(self._token_file) if self._token_file else _one_line(self._token or "")
         return {"Authorization": f"Bearer {token}"} if token else {}
+
+    def _hint(self, error: Exception) -> str:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return " (see --ca-file and --tls-server-name)"
+        if isinstance(error, aiohttp.ClientSSLError):
+            return " (does it serve plain http?)"
+        hung_up = isinstance(error, aiohttp.ServerDisconnectedError)
+        return " (does it serve https?)" if hung_up and self.url.startswith("http:") else ""
 
 
 async def _wait_when_asked(

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import signal
 import socket
+import ssl
 import sys
 import threading
+from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -19,18 +21,24 @@ if TYPE_CHECKING:
     from aiohttp import web
 
 _PATIENCE_NS = 10_000_000
+_TLS_RECORD_BYTES = 16 * 1024
 
 
 @asynccontextmanager
-async def listening(app: "web.Application", endpoint: Endpoint) -> AsyncIterator[Endpoint]:
+async def listening(
+    app: "web.Application", endpoint: Endpoint, *, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[Endpoint]:
     """Serves `app`, and gives the endpoint with its real port. A handler ends with its caller."""
     from aiohttp import web  # The probe serves no HTTP, and does without this module's memory.
 
+    if tls:
+        # asyncio would keep 256 KiB for each connection, which is 2.5 GiB for 5,000 probes.
+        SSLProtocol.max_size = _TLS_RECORD_BYTES
     listener = open_listener(endpoint)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, backlog=1024).start()
+        await web.SockSite(runner, listener, backlog=1024, ssl_context=tls).start()
         yield Endpoint(endpoint.host, listener.getsockname()[1])
     finally:
         await runner.cleanup()

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from netcost.errors import InputError
 from netcost.formats.text import read_text
 from netcost.formats.yaml import check_unique_keys, parse_document
+from netcost_cli import connection
 from netcost_cli.values import Structured
 
 
@@ -62,6 +63,8 @@ class Command(click.Command):
         defaults = {}
         for spelling, value in document.items():
             key = _plain_key(str(spelling))
+            if key in connection.KEYS and key in self._ignored_keys:
+                continue  # Another command's credentials, which lie where that one runs.
             if option := self._options.get(key):
                 origin = f"{path}: `{spelling}`"
                 if value is not None:

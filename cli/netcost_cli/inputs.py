@@ -11,7 +11,6 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
-from netcost.client import ExporterClient
 from netcost.errors import InputError
 from netcost.formats.load_file import read_load, with_load
 from netcost.formats.manifests import read_manifests
@@ -19,12 +18,14 @@ from netcost.formats.matrix_file import read_matrix
 from netcost.model.inventory import Inventory
 from netcost.model.objects import KubeObject, Node
 from netcost.model.snapshot import Snapshot
-from netcost_cli import options
+from netcost_cli import connection, options
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT
 
 SCHEDULER_KEYS = (
     "token",
     "token-file",
+    "ca-file",
+    "tls-server-name",
     "listen",
     "metrics-listen",
     "scheduler-name",
@@ -141,5 +142,5 @@ def read_cluster(
 
 
 async def fetch_snapshot(url: str) -> Snapshot:
-    async with ExporterClient(url) as exporter:
+    async with connection.client(url) as exporter:
         return replace(await exporter.snapshot(), generated_at=datetime.now(UTC))

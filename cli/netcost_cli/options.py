@@ -11,22 +11,17 @@ from typing import Any, TypeVar
 import click
 
 from netcost.model import labels, units
+from netcost_cli import connection
 from netcost_cli.values import URL, bounded
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
-exporter = click.option(
-    "--exporter", type=URL, default="http://127.0.0.1:2020", help="The exporter's URL."
-)
 token = click.option(
     "--token",
     envvar="NETCOST_TOKEN",
     help="The exporter's token. Prefer NETCOST_TOKEN: other users can read a command line.",
-)
-token_file = click.option(
-    "--token-file", type=FILE, help="A file that holds the token; read again as it rotates."
 )
 kubeconfig = click.option(
     "--kubeconfig", type=FILE, help="By default the pod's service account, or what kubectl uses."
@@ -39,6 +34,17 @@ scheduler_names = click.option(
     metavar="NAME",
     help="A `schedulerName` that means netcost. Repeatable.",
 )
+
+
+def exporter(command: F) -> F:
+    """The exporter's URL, and the options with which `connection.client` calls it."""
+    return click.option(
+        "--exporter",
+        type=URL,
+        default="http://127.0.0.1:2020",
+        envvar="NETCOST_URL",
+        help="The exporter's URL.",
+    )(connection.credentials(command))
 
 
 def _start_logging(_: click.Context, __: click.Parameter, level: str) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from netcost.client import ExporterClient
 from netcost.errors import InputError
 from netcost.formats.matrix_file import read_matrix
 from netcost.model.snapshot import Snapshot
+from netcost_cli import connection
 
 _STRONGEST_FIRST = (
     ParameterSource.COMMANDLINE,
@@ -34,5 +34,5 @@ def file_wins() -> bool:
 
 
 async def _fetch(url: str) -> Snapshot:
-    async with ExporterClient(url) as exporter:
+    async with connection.client(url) as exporter:
         return await exporter.snapshot()

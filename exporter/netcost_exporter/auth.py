@@ -1,4 +1,4 @@
-"""Who may report, and who may ask to measure again. Reading needs no token."""
+"""Who may report, who may ask to measure again, and who may read."""
 
 import asyncio
 import base64
@@ -13,17 +13,19 @@ from dataclasses import dataclass
 
 import msgspec
 
-from netcost.errors import NetcostError, RefusedError
+from netcost.client import read_token
+from netcost.errors import InputError, NetcostError, RefusedError
 from netcost.kube.api import KubeApi
 from netcost_exporter.settings import AccessSettings
 
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 _NODE_CLAIM = "authentication.kubernetes.io/node-name"
+_POD_CLAIM = "authentication.kubernetes.io/pod-uid"
 _TRUST_SECONDS, _DISTRUST_SECONDS = 120.0, 5.0
 _REVIEWS_A_SECOND, _LONGEST_TRUST_SECONDS = 10, 300.0
 _REVIEW_SECONDS = 3.0
 _REVIEWS_AT_ONCE = 32
-_MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED, _MOST_REFUSED = 20_000, 1000
 
 
 class _User(msgspec.Struct):
@@ -51,6 +53,10 @@ class Caller:
     """`namespace/name` for a service account."""
     node: str | None
     """Where the pod that holds the token runs."""
+    pod_uid: str | None = None
+
+
+_READER = Caller("the read token", None)
 
 
 class TokenReviewer:
@@ -61,10 +67,13 @@ class TokenReviewer:
         self._audience = audience
         self._reviewing = asyncio.Semaphore(_REVIEWS_AT_ONCE)
         self._known: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
+        # Apart, or anyone could push the probes' tokens out with made-up ones.
+        self._refused: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
 
     async def caller(self, token: str) -> Caller | None:
         digest = hashlib.sha256(token.encode()).digest()
-        caller, ask_at, expires = self._known.get(digest, (None, -math.inf, math.inf))
+        remembered = self._known.get(digest) or self._refused.get(digest)
+        caller, ask_at, expires = remembered or (None, -math.inf, math.inf)
         if time.monotonic() >= ask_at:
             # Probes all come at once after a start; a random first term spreads their renewals.
             term = self._trust_seconds * (1 if caller else random.uniform(0.1, 1))
@@ -78,11 +87,18 @@ class TokenReviewer:
                     reason = str(error) or "the Kubernetes API is slow"
                     raise RefusedError(f"cannot check the token: {reason}", status=503) from None
                 lifetime = _TRUST_SECONDS
-            self._known[digest] = caller, time.monotonic() + lifetime, expires
-            self._known.move_to_end(digest)
-            if len(self._known) > _MOST_REMEMBERED:
-                self._known.popitem(last=False)
+            self._remember(digest, caller, time.monotonic() + lifetime, expires)
         return caller if time.time() < expires else None
+
+    def _remember(
+        self, digest: bytes, caller: Caller | None, ask_at: float, expires: float
+    ) -> None:
+        self._known.pop(digest, None)
+        self._refused.pop(digest, None)
+        answers = self._known if caller else self._refused
+        answers[digest] = caller, ask_at, expires
+        if len(answers) > (_MOST_REMEMBERED if caller else _MOST_REFUSED):
+            answers.popitem(last=False)
 
     @property
     def _trust_seconds(self) -> float:
@@ -105,9 +121,10 @@ class TokenReviewer:
             return None
         if not name.startswith(_ACCOUNT_PREFIX):
             return None
-        nodes = status.user.extra.get(_NODE_CLAIM)
+        nodes, pods = status.user.extra.get(_NODE_CLAIM), status.user.extra.get(_POD_CLAIM)
         account = name.removeprefix(_ACCOUNT_PREFIX).replace(":", "/")
-        return Caller(account, nodes[0] if nodes else None)
+        # A token may also be bound to a Node, which says nothing of an address.
+        return Caller(account, nodes[0], pods[0]) if nodes and pods else Caller(account, None)
 
 
 def _expiry(token: str) -> float:
@@ -138,6 +155,8 @@ class Gatekeeper:
         if token.isascii():
             if shared and hmac.compare_digest(token, shared):
                 return None
+            if self._is_read_token(token):
+                return _READER
             if self._reviewer and (caller := await self._reviewer.caller(token)):
                 return caller
         hint = f", or is not for the audience {self._settings.audience!r}" if self._reviewer else ""
@@ -153,3 +172,15 @@ class Gatekeeper:
     def check_remeasure(self, caller: Caller | None) -> None:
         if caller and caller.account not in self._settings.remeasure_accounts:
             raise RefusedError(f"{caller.account} is not a --remeasure-account", status=403)
+
+    def check_reader(self, caller: Caller | None) -> None:
+        if caller is not _READER:
+            self.check_remeasure(caller)
+
+    def _is_read_token(self, token: str) -> bool:
+        """The file is read each time, so that a new token needs no restart."""
+        path = self._settings.read_token_file
+        try:
+            return path is not None and hmac.compare_digest(token, read_token(path))
+        except InputError:
+            return False

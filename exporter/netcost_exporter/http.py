@@ -67,32 +67,32 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
     try:
         return await handler(request)
     except UnknownNodeError as error:
-        return _problem(404, str(error))
+        return problem_response(404, str(error))
     except TooLargeError as error:
-        return _problem(413, str(error))
+        return problem_response(413, str(error))
     except InputError as error:
-        return _problem(400, str(error))
+        return problem_response(400, str(error))
     except RefusedError as error:
-        return _problem(error.status, str(error))
+        return problem_response(error.status, str(error))
     except web.HTTPMethodNotAllowed as error:
-        response = _problem(
+        response = problem_response(
             405, f"{request.path} takes {' or '.join(sorted(error.allowed_methods))}"
         )
         response.headers["Allow"] = error.headers["Allow"]
         return response
     except web.HTTPNotFound:
-        return _problem(404, f"there is no {request.path}; /openapi.json lists the routes")
+        return problem_response(404, f"there is no {request.path}; /openapi.json lists the routes")
     except web.HTTPError as error:
-        response = _problem(error.status, error.text or error.reason)
+        response = problem_response(error.status, error.text or error.reason)
         if wait := error.headers.get("Retry-After"):
             response.headers["Retry-After"] = wait
         return response
     except Exception:
         log.exception("%s %r failed", request.method, request.path)
-        return _problem(500, "the exporter failed; its log says more")
+        return problem_response(500, "the exporter failed; its log says more")
 
 
-def _problem(status: int, detail: str) -> web.Response:
+def problem_response(status: int, detail: str) -> web.Response:
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=shorten(detail))
     response = json_response(problem, status=status)
     response.content_type = PROBLEM_JSON

@@ -12,6 +12,7 @@ from netcost_exporter.assignments.coordinator import Coordinator
 from netcost_exporter.assignments.ledger import read_ledger
 from netcost_exporter.auth import Gatekeeper
 from netcost_exporter.http import json_response, read_json
+from netcost_exporter.probe_pods import ProbePods
 from netcost_exporter.sessions import Session
 from netcost_exporter.store import Store
 
@@ -19,7 +20,14 @@ _HELLOS_AT_ONCE, _HELLO_PAUSE_SECONDS = 16, 0.005
 
 
 class ProbeRoutes:
-    def __init__(self, store: Store, coordinator: Coordinator, gatekeeper: Gatekeeper) -> None:
+    def __init__(
+        self,
+        store: Store,
+        coordinator: Coordinator,
+        gatekeeper: Gatekeeper,
+        pods: ProbePods | None = None,
+    ) -> None:
+        self._pods = pods
         self._store = store
         self._coordinator = coordinator
         self._gatekeeper = gatekeeper
@@ -45,8 +53,12 @@ class ProbeRoutes:
             raise RefusedError("the list of Nodes has yet to come", status=503)
         if hello.node not in store.members and len(store.members) >= MAX_NODES:
             raise RefusedError(f"there are {MAX_NODES} nodes already", status=429)
+        pod_uid = caller.pod_uid if caller else None
+        if self._pods and pod_uid:
+            self._pods.check_hello(hello, pod_uid)
         now = time.monotonic()
         session = store.join(hello, now)
+        session.pod_uid = pod_uid
         read_ledger(hello, store.members[hello.node], self._coordinator.budgets, now)
         return json_response(Welcome(session=session.id))
 

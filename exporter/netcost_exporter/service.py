@@ -2,6 +2,7 @@
 
 import logging
 import resource
+import ssl
 import time
 from contextlib import nullcontext
 
@@ -23,6 +24,8 @@ from netcost_exporter.outputs.metrics import MetricsRoutes
 from netcost_exporter.outputs.node_labels import NodeLabeller
 from netcost_exporter.outputs.watcher import WatcherRoutes
 from netcost_exporter.outputs.web.routes import PageRoutes
+from netcost_exporter.private_reads import private_reads
+from netcost_exporter.probe_pods import ProbePods
 from netcost_exporter.probe_routes import ProbeRoutes
 from netcost_exporter.settings import ExporterSettings
 from netcost_exporter.snapshots import Views
@@ -48,14 +51,20 @@ class Exporter:
         self._follower = api and ClusterFollower(
             api, store, coordinator.requests, settings.scheduler_names
         )
+        self._probe_pods = None
+        if api and (account := settings.access.probe_account):
+            self._probe_pods = ProbePods(api, store, account, settings.access.probe_networks)
+            store.vouches_for = self._probe_pods.vouches_for
         self.labeller = (
             NodeLabeller(api, store, views) if api and settings.topology_labels else None
         )
         self._doctor = Doctor(views, coordinator.requests)
         findings = FindingsRoutes(self._doctor)
         self.app = application(request_limiter())
+        if settings.access.read_token_file:
+            self.app.middlewares.append(private_reads(gatekeeper))
         for part in (
-            ProbeRoutes(store, coordinator, gatekeeper),
+            ProbeRoutes(store, coordinator, gatekeeper, self._probe_pods),
             ApiRoutes(store, views, coordinator.requests, self.peering, gatekeeper),
             MetricsRoutes(
                 views,
@@ -70,23 +79,29 @@ class Exporter:
             self.app.add_routes(part.routes())
 
     async def run(self) -> None:
-        in_cluster = [part.run() for part in (self._follower, self.labeller) if part]
+        in_cluster = self._follower, self._probe_pods, self.labeller
         await run_together(
             self._views.run(),
             self.peering.run(),
             keep_fitted(self._views, self._check),
             self.coordinator.run(),
             self._doctor.run(),
-            *in_cluster,
+            *(part.run() for part in in_cluster if part),
         )
 
 
-async def run_exporter(settings: ExporterSettings, listen: Endpoint, api: KubeApi | None) -> None:
+async def run_exporter(
+    settings: ExporterSettings,
+    listen: Endpoint,
+    api: KubeApi | None,
+    *,
+    tls: ssl.SSLContext | None = None,
+) -> None:
     _prepare_process()
     async with api or nullcontext():
         exporter = Exporter(settings, api)
-        async with listening(exporter.app, listen) as endpoint:
-            log.info("listening on %s", endpoint)
+        async with listening(exporter.app, listen, tls=tls) as endpoint:
+            log.info("listening on %s%s", endpoint, " with TLS" if tls else "")
             await run_together(exporter.run(), collect_garbage())
 
 

@@ -15,6 +15,8 @@ class Session:
     def __init__(self, hello: Hello, now: float) -> None:
         self.id = secrets.token_hex(16)
         self.node = hello.node
+        self.pod_uid: str | None = None
+        """Of the pod that its token is bound to."""
         self.addresses = hello.addresses
         self.port = hello.port
         self.bandwidth_port = hello.bandwidth_port

@@ -1,7 +1,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from netcost.model import labels
+from netcost.model.addresses import IpNetwork
 from netcost.model.selectors import LabelSelector
 from netcost.model.settings import CostSettings
 from netcost.model.units import GIB
@@ -33,6 +35,10 @@ class AccessSettings:
     probe_account: str | None = None
     """Service accounts are written `namespace/name`."""
     remeasure_accounts: tuple[str, ...] = ()
+    probe_networks: tuple[IpNetwork, ...] = ()
+    """Where probes may have addresses besides their pods'."""
+    read_token_file: Path | None = None
+    """If given, reading needs its token, or one that may ask to measure again."""
 
 
 @dataclass(frozen=True, kw_only=True)

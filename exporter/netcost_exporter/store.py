@@ -7,7 +7,7 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -50,6 +50,8 @@ class Store:
         self.outdated: dict[str, None] = {}
         """The nodes whose probes have yet to be told of a change to their peers, oldest first."""
         self.work_outdated = asyncio.Event()
+        self.vouches_for: Callable[[Peer], bool] = lambda _: True
+        """Whether a peer that one probe's pod tells of is where another's pod is."""
         self._peers = peers
         self._site_label = site_label
         self._warm_at = now + _WARM_UP_SECONDS
@@ -83,7 +85,7 @@ class Store:
     def remove_node(self, name: str) -> None:
         member = self.members[name]
         self.leave(member)
-        self._end_cut_off(name)
+        self.end_cut_off(name)
         del self.members[name]
         for other in self.among(member.peers.all().union(member.latencies, member.bandwidths)):
             other.forget_link(name)
@@ -102,7 +104,7 @@ class Store:
         member.session, member.joined_at = session, now
         self.sessions[session.id] = session
         self._listeners |= {(address, hello.port): session for address in hello.addresses}
-        self._end_cut_off(hello.node)
+        self.end_cut_off(hello.node)
         self._outdate_around(member)
         versions = frozenset(6 if is_ipv6(address) else 4 for address in hello.addresses)
         if not member.has_probe or member.ip_versions != versions:
@@ -211,13 +213,16 @@ class Store:
     def _keep_cut_off(self, source: Member, link: PeerLatency, now: float) -> None:
         """Has the link measured on, since without a value the node would look like any other."""
         if link.port and not link.latency.reachable and link.name not in source.cut_off:
-            source.cut_off[link.name] = Peer(name=link.name, address=link.address, port=link.port)
+            peer = Peer(name=link.name, address=link.address, port=link.port)
+            if source.session and source.session.pod_uid and not self.vouches_for(peer):
+                return
+            source.cut_off[link.name] = peer
             self._cut_off_from[link.name].add(source.name)
             if not self.follows_cluster:
                 self.members.setdefault(link.name, Member(name=link.name, joined_at=now))
             self.outdate([source.name])
 
-    def _end_cut_off(self, name: str) -> None:
+    def end_cut_off(self, name: str) -> None:
         for source in self.among(self._cut_off_from.pop(name, ())):
             source.cut_off.pop(name, None)
             self.outdate([source.name])

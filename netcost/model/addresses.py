@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from netcost.errors import InputError
 
+IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
+
 
 class Endpoint(NamedTuple):
     host: str
@@ -44,6 +46,13 @@ def parse_probe_address(text: str) -> str:
     if special or "%" in text or str(address) == "255.255.255.255":
         raise InputError(f"{text!r} is not an address at which other hosts can reach a probe")
     return str(address)
+
+
+def parse_network(text: str) -> IpNetwork:
+    try:
+        return ipaddress.ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise InputError(f"{text!r} is not a network like 10.20.0.0/16 or fd00::/64") from None
 
 
 def is_ipv6(address: str) -> bool:

@@ -212,6 +212,31 @@ def test_a_probe_on_a_chosen_interface_is_not_checked_at_the_pods_address():
     assert "readinessProbe" not in container
 
 
+def test_the_exporter_learns_of_a_chosen_interface_and_its_networks():
+    objects = render({"probe": {"settings": {"interface": "eth1"}, "networks": ["fd00::/64"]}})
+    assert "--interface=eth1" in arguments(objects, "probe")
+    assert "--probe-network=fd00::/64" in arguments(objects, "exporter")
+
+
+@pytest.mark.parametrize(("config_map", "kind"), [("", "secret"), ("trust", "configMap")])
+def test_clients_get_the_authority_and_only_the_exporter_the_key(config_map, kind):
+    private = {"tls": {"secretName": "tls", "caConfigMap": config_map}, "readTokenSecret": "read"}
+    objects = render({"exporter": private, "serviceMonitor": {"enabled": True}})
+    host, source = "netcost-exporter.netcost.svc", config_map or "tls"
+    for client in "probe", "scheduler":
+        assert f"--exporter=https://{host}:2020" in arguments(objects, client)
+        assert pod_spec(objects, client)["volumes"][-1]["projected"]["sources"][1:] == [
+            {kind: {"name": source, "items": [{"key": "ca.crt", "path": "ca.crt"}]}}
+        ]
+    (scrape,) = objects["ServiceMonitor/netcost-exporter"]["spec"]["endpoints"]
+    assert (scrape["scheme"], scrape["tlsConfig"], scrape["authorization"]) == (
+        "https",
+        {"serverName": host, "ca": {kind: {"name": source, "key": "ca.crt"}}},
+        {"credentials": {"name": "read", "key": "token"}},
+    )
+    assert "scheme" not in objects["ServiceMonitor/netcost-scheduler"]["spec"]["endpoints"][0]
+
+
 def test_nvml_sees_every_gpu_and_requests_none():
     spec = pod_spec(render({"probe": {"nvml": {"enabled": True}}}), "probe")
     (container,) = spec["containers"]

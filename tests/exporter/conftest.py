@@ -72,17 +72,18 @@ class Rig:
         self.stack, self.probes, self.following = AsyncExitStack(), {}, {}
         self.rtt = lambda source, target: 0.001
 
-    async def start(self, api=None, **settings):
+    async def start(self, api=None, tls=None, **settings):
         enter = self.stack.enter_async_context
         settings = ExporterSettings(**settings)
         self.exporter = Exporter(settings, api)
-        self.url = f"http://{await enter(listening(self.exporter.app, Endpoint('127.0.0.1', 0)))}"
+        endpoint = await enter(listening(self.exporter.app, Endpoint("127.0.0.1", 0), tls=tls))
+        self.url = f"{'https' if tls else 'http'}://{endpoint}"
         await enter(running(self.exporter.run()))
         self.http = await enter(aiohttp.ClientSession(self.url))
         self.client = await self.client_with(settings.access.token)
 
-    async def client_with(self, token):
-        return await self.stack.enter_async_context(ProbeClient(self.url, token=token))
+    async def client_with(self, token, **options):
+        return await self.stack.enter_async_context(ProbeClient(self.url, token=token, **options))
 
     async def restart(self, **settings):
         await self.stack.aclose()

@@ -4,7 +4,6 @@ import pytest
 
 from netcost import RefusedError
 from netcost.kube.api import KubeApi
-from netcost.model.protocol import Hello, Report
 from netcost_exporter.settings import AccessSettings
 from tests.support import eventually
 
@@ -59,33 +58,6 @@ async def test_the_nodes_are_the_clusters(cluster, rig):
     await rig.wait_for_states(a="ready", c="ready")
     await rig.wait_for_links(2)
     assert '"b"' not in await rig.get("/metrics")
-
-
-async def test_a_token_allows_only_what_its_account_and_node_do(cluster, rig):
-    add_pod(cluster, "probe-a", "a", serviceAccountName="probe")
-    add_pod(cluster, "other-a", "a")
-    own = cluster.token("default", "probe", audience="netcost", pod="probe-a")
-    operator = cluster.token("default", "operator", audience="netcost", pod="other-a")
-    unbound = cluster.token("default", "probe", audience="netcost")
-    for_the_api = cluster.token("default", "probe", pod="probe-a")
-
-    for token, node, refusal in [
-        (own, "b", "403.*a pod on a, not to one on b"),
-        (unbound, "a", "403.*no pod"),
-        (operator, "a", "403.*not the probes' account"),
-        (for_the_api, "a", "401.*audience 'netcost'"),
-        (own[:-4], "a", "401"),
-    ]:
-        with pytest.raises(RefusedError, match=refusal):
-            await (await rig.client_with(token)).hello(Hello(node=node, addresses=[], port=1))
-
-    probe = await rig.client_with(own)
-    await probe.report(await probe.hello(Hello(node="a", addresses=[], port=1)), Report())
-    with pytest.raises(RefusedError, match="403"):
-        await probe.report((await rig.add("b")).session, Report())
-    with pytest.raises(RefusedError, match=r"403.*--remeasure-account"):
-        await probe.remeasure()
-    assert (await (await rig.client_with(operator)).remeasure()).nodes == ["a", "b", "c"]
 
 
 async def test_labels_ask_to_measure_again(cluster, rig):

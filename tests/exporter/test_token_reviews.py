@@ -1,4 +1,4 @@
-"""What is remembered of a token. test_cluster.py has the reviews by a real API server."""
+"""What is remembered of a token. test_access.py has the reviews by a real API server."""
 
 import base64
 import json
@@ -12,14 +12,15 @@ from netcost_exporter import auth
 
 @pytest.fixture
 def state(monkeypatch):
-    state = SimpleNamespace(now=0, up=True, reviews=0)
+    state = SimpleNamespace(now=0, up=True, valid=True, reviews=0)
 
     async def review(*_, **__):
         state.reviews += 1
         if not state.up:
             raise ConnectionFailedError("it is down")
         user = {"username": "system:serviceaccount:netcost:probe"}
-        return json.dumps({"status": {"authenticated": True, "audiences": ["a"], "user": user}})
+        status = {"authenticated": state.valid, "audiences": ["a"], "user": user}
+        return json.dumps({"status": status})
 
     clock = SimpleNamespace(monotonic=lambda: state.now, time=lambda: state.now)
     monkeypatch.setattr(auth, "time", clock)
@@ -48,3 +49,13 @@ async def test_a_known_token_outlasts_an_outage_of_the_api_server_but_not_its_ex
     assert await reviewer.caller(token) is None
     with pytest.raises(RefusedError, match="cannot check the token: it is down"):
         await reviewer.caller("never seen")
+
+
+async def test_made_up_tokens_do_not_push_out_those_that_an_outage_needs(state, monkeypatch):
+    monkeypatch.setattr(auth, "_MOST_REMEMBERED", 10)
+    await state.reviewer.caller("a probe's")
+    state.valid = False
+    for number in range(20):
+        assert await state.reviewer.caller(str(number)) is None
+    state.now, state.up = 500, False
+    assert await state.reviewer.caller("a probe's")

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from lab import http
-from lab.daemons import Daemon, free_port
+from lab.certificates import Authority
+from lab.daemons import Daemon, flags, free_port
 from lab.page import made_up_cluster
 from netcost.model.findings import Finding
 from netcost.model.measurements import Bandwidth, Latency
@@ -32,6 +33,27 @@ def small_cluster(a="a", b="b", c="c", d="d", *, zone="west", rtt=0.002):
     ]
     down = MeasuredNode(name=d, zone=zone, state="not_ready")
     return replace(healthy, nodes=[*nodes, down], links=links)
+
+
+def test_a_browser_gives_the_read_token_as_a_password(browser, tmp_path):
+    (token := tmp_path / "token").write_text("only-reads")
+    Authority(tmp_path).issue("localhost", tmp_path / "tls.crt", tmp_path / "tls.key")
+    listen = f"127.0.0.1:{free_port()}"
+    options = flags(listen=listen, token="shared", read_token_file=token)
+    options += flags(tls_cert_file=tmp_path / "tls.crt", tls_key_file=tmp_path / "tls.key")
+    typed = {"username": "me", "password": "only-reads"}
+    with (
+        ProcessGroup() as processes,
+        browser.new_context(http_credentials=typed, ignore_https_errors=True) as context,
+    ):
+        log = tmp_path / "exporter.log"
+        command = sys.executable, "-m", "netcost_cli", "exporter", *options
+        exporter = Daemon.start(processes, log, *command)
+        exporter.wait_until(lambda: "listening" in log.read_text(), "the exporter")
+        page = context.new_page()
+        page.goto(f"https://{listen}/")
+        expect(page.locator("#overview")).to_contain_text("0 nodes")
+        expect(page.locator("#alarm")).to_be_hidden()
 
 
 def test_each_metric_has_its_units_and_each_state_its_own_pattern(visit):

@@ -7,12 +7,11 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from netcost.client import ExporterClient
 from netcost.errors import RefusedError
 from netcost.formats.matrix_file import read_matrix
 from netcost.model.findings import FindingsDocument, Outcome, skipped
 from netcost.network.diagnosis.analysis import diagnose
-from netcost_cli import options
+from netcost_cli import connection, options
 from netcost_cli.config import Command
 from netcost_cli.display.findings import print_findings
 from netcost_cli.display.terminal import open_console
@@ -55,7 +54,7 @@ def command(exporter: str, file: Path | None, kubeconfig: Path | None, output: s
 
 
 async def _fetch(url: str) -> FindingsDocument:
-    async with ExporterClient(url) as exporter:
+    async with connection.client(url) as exporter:
         try:
             return await exporter.findings()
         except RefusedError as error:

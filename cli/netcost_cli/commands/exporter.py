@@ -1,16 +1,19 @@
 import re
+import ssl
 from pathlib import Path
 from typing import Any
 
 import click
 
+from netcost.client import read_token
 from netcost.errors import InputError
 from netcost.kube.api import KubeApi
 from netcost.model import labels, units
-from netcost.model.addresses import Endpoint
+from netcost.model.addresses import Endpoint, IpNetwork, parse_network
 from netcost.model.selectors import LabelSelector, parse_selector
 from netcost.model.settings import CostSettings
 from netcost.serving import run_until_signalled
+from netcost.tls import server_context
 from netcost_cli import options
 from netcost_cli.config import Command
 from netcost_cli.values import ENDPOINT, SIZE, Parsed, bounded
@@ -35,10 +38,25 @@ _ACCOUNT = Parsed("namespace/name", _parse_account)
 
 @click.command("exporter", cls=Command)
 @click.option("--listen", type=ENDPOINT, default="127.0.0.1:2020", help="Where to serve.")
+@click.option("--tls-cert-file", type=options.FILE, help="Serve https; read again when renewed.")
+@click.option("--tls-key-file", type=options.FILE, help="That certificate's key.")
 @options.token
+@click.option(
+    "--read-token-file",
+    type=options.FILE,
+    help="Reading then needs this file's token, which allows nothing else, or one that may ask "
+    "to measure again.",
+)
 @click.option("--kubernetes", is_flag=True, help="Follow a cluster; --kubeconfig implies this.")
 @options.kubeconfig
 @click.option("--probe-account", type=_ACCOUNT, help="The service account of the probes' pods.")
+@click.option(
+    "--probe-network",
+    "probe_networks",
+    type=Parsed("cidr", parse_network),
+    multiple=True,
+    help="Where those probes may have addresses besides their pods'. Repeatable.",
+)
 @click.option(
     "--remeasure-account",
     "remeasure_accounts",
@@ -115,10 +133,14 @@ _ACCOUNT = Parsed("namespace/name", _parse_account)
 def command(
     *,
     listen: Endpoint,
+    tls_cert_file: Path | None,
+    tls_key_file: Path | None,
     token: str | None,
+    read_token_file: Path | None,
     kubernetes: bool,
     kubeconfig: Path | None,
     probe_account: str | None,
+    probe_networks: tuple[IpNetwork, ...],
     remeasure_accounts: tuple[str, ...],
     token_audience: str,
     scheduler_names: tuple[str, ...],
@@ -145,6 +167,8 @@ def command(
         audience=token_audience,
         probe_account=probe_account,
         remeasure_accounts=remeasure_accounts,
+        probe_networks=probe_networks,
+        read_token_file=read_token_file,
     )
     _check_access(access, listen, in_cluster=api is not None)
     if topology_labels and api is None:
@@ -170,7 +194,16 @@ def command(
         forget_after_seconds=forget_after,
         scheduler_names=scheduler_names,
     )
-    run_until_signalled(run_exporter(settings, listen, api))
+    tls = _tls(tls_cert_file, tls_key_file)
+    run_until_signalled(run_exporter(settings, listen, api, tls=tls))
+
+
+def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    if certificate and key:
+        return server_context(certificate, key)
+    if certificate or key:
+        raise InputError("--tls-cert-file and --tls-key-file need each other")
+    return None
 
 
 def _check_access(access: AccessSettings, listen: Endpoint, *, in_cluster: bool) -> None:
@@ -180,6 +213,13 @@ def _check_access(access: AccessSettings, listen: Endpoint, *, in_cluster: bool)
         raise InputError("no probe could report: give --probe-account, or set NETCOST_TOKEN")
     if not in_cluster and (access.probe_account or access.remeasure_accounts):
         raise InputError("--probe-account and --remeasure-account need --kubernetes")
+    if access.probe_networks and not access.probe_account:
+        raise InputError("--probe-network needs --probe-account")
+    if access.read_token_file:
+        if not (in_cluster or access.token):
+            raise InputError("--read-token-file needs NETCOST_TOKEN or --kubernetes, for probes")
+        if read_token(access.read_token_file) in ("", access.token):
+            raise InputError("--read-token-file must hold a token, and not NETCOST_TOKEN's")
     if not (in_cluster or access.token or listen.is_loopback):
         raise InputError(
             f"--listen {listen} is not loopback, so set NETCOST_TOKEN or give --kubernetes"

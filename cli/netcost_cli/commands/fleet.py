@@ -14,7 +14,7 @@ from netcost.formats.document import Document
 from netcost.formats.manifests import read_to_apply
 from netcost.formats.yaml import format_documents
 from netcost.model.units import parse_duration
-from netcost_cli import inputs, options, planning_options, policy_options
+from netcost_cli import connection, inputs, options, planning_options, policy_options
 from netcost_cli.config import Command
 from netcost_cli.display.fleet import fleet_document, print_choice, print_outcome
 from netcost_cli.display.terminal import open_console
@@ -39,6 +39,7 @@ NO_CLUSTER = 1
 @planning_options.paths
 @planning_options.namespace
 @members
+@connection.credentials
 @click.option("--kubeconfig", type=options.FILE, help="By default what kubectl uses.")
 @click.option(
     "--timeout",

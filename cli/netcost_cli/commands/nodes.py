@@ -5,9 +5,8 @@ import asyncio
 import click
 import msgspec
 
-from netcost.client import ExporterClient
 from netcost.model.api import NodesDocument
-from netcost_cli import options
+from netcost_cli import connection, options
 from netcost_cli.config import Command
 from netcost_cli.display.nodes import print_nodes
 from netcost_cli.display.terminal import open_console
@@ -26,6 +25,6 @@ def command(exporter: str, output: str) -> None:
 
 
 async def _fetch(url: str) -> NodesDocument:
-    async with ExporterClient(url) as exporter:
+    async with connection.client(url) as exporter:
         snapshot = await exporter.snapshot()
     return NodesDocument(generated_at=snapshot.generated_at, nodes=snapshot.nodes)

@@ -7,7 +7,7 @@ from netcost.model import labels as label_names
 from netcost.model.addresses import is_ipv6, parse_probe_address
 from netcost.model.protocol import parse_node_name
 from netcost.serving import run_until_signalled
-from netcost_cli import options
+from netcost_cli import connection, options
 from netcost_cli.config import Command
 from netcost_cli.values import PORT, URL, Parsed
 from netcost_probe.agent import run_probe
@@ -54,8 +54,6 @@ def _parse_label(text: str) -> tuple[str, str]:
 @click.option("--dcgm-url", type=URL, help="Read NVIDIA GPUs from this node's dcgm-exporter.")
 @click.option("--proc-root", type=_DIRECTORY, default="/proc", help="Where the node's /proc is.")
 @click.option("--sys-root", type=_DIRECTORY, default="/sys", help="Where the node's /sys is.")
-@options.token
-@options.token_file
 @options.log_level
 def command(
     *,
@@ -71,8 +69,6 @@ def command(
     dcgm_url: str | None,
     proc_root: Path,
     sys_root: Path,
-    token: str | None,
-    token_file: Path | None,
 ) -> None:
     """Measure this node's load and its links to the other probes, and report to the exporter."""
     if address is None and interface is None:
@@ -91,5 +87,5 @@ def command(
         sys_root=sys_root,
         dcgm_url=dcgm_url,
     )
-    client = ProbeClient(exporter, token=token, token_file=token_file, timeout=5)
+    client = connection.client_of_kind(ProbeClient, exporter, timeout=5)
     run_until_signalled(run_probe(settings, client))

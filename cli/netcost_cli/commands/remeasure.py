@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import click
 import msgspec
@@ -11,7 +10,7 @@ import msgspec
 from netcost.client import ExporterClient
 from netcost.model import units
 from netcost.model.api import Progress, Remeasurement, RemeasureRequest
-from netcost_cli import options
+from netcost_cli import connection, options
 from netcost_cli.config import Command
 from netcost_cli.display.terminal import counted, open_console, plain
 from netcost_cli.values import bounded
@@ -30,8 +29,6 @@ _POLL_SECONDS = 0.25
     help="The longest that --wait waits.",
 )
 @click.option("--no-bandwidth", is_flag=True, help="Only latency and load, which cost no budget.")
-@options.token
-@options.token_file
 @options.output("table", "json")
 def command(
     nodes: Sequence[str],
@@ -39,15 +36,13 @@ def command(
     wait: bool,
     timeout: float,
     no_bandwidth: bool,
-    token: str | None,
-    token_file: Path | None,
     output: str,
 ) -> None:
     """Measure the given nodes and their links again now; by default all.
 
     Exits with 1 if something was skipped, or if --wait ran out of time.
     """
-    client = ExporterClient(exporter, token=token, token_file=token_file)
+    client = connection.client(exporter)
     request = RemeasureRequest(nodes=list(nodes), pairs=[] if no_bandwidth else None)
     result = asyncio.run(_remeasure(client, request, patience=timeout if wait else None))
     timed_out = wait and result.state != "done"

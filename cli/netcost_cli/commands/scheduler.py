@@ -6,12 +6,18 @@ from typing import Any
 
 import click
 
-from netcost.client import ExporterClient
 from netcost.errors import InputError
 from netcost.kube.api import KubeApi
 from netcost.model.units import parse_duration
 from netcost.serving import run_until_signalled
-from netcost_cli import metric_options, move_options, options, plugin_options, policy_options
+from netcost_cli import (
+    connection,
+    metric_options,
+    move_options,
+    options,
+    plugin_options,
+    policy_options,
+)
 from netcost_cli.config import Command
 from netcost_cli.values import ENDPOINT, Parsed, bounded
 from netcost_scheduler.applications.model import StartWhen
@@ -31,8 +37,6 @@ _USUAL_SECRET = ObjectName("kube-system", "netcost-scheduler")
 
 @click.command("scheduler", cls=Command)
 @options.exporter
-@options.token
-@options.token_file
 @options.kubeconfig
 @click.option(
     "--listen",
@@ -144,8 +148,6 @@ _USUAL_SECRET = ObjectName("kube-system", "netcost-scheduler")
 def command(
     *,
     exporter: str,
-    token: str | None,
-    token_file: Path | None,
     kubeconfig: Path | None,
     plugins: Profile | None,
     **settings: Any,
@@ -169,7 +171,7 @@ def command(
     settings["plan_secret"] = settings["plan_secret"] or settings["lease"] or _USUAL_SECRET
 
     async def serve() -> None:
-        client = ExporterClient(exporter, token=token, token_file=token_file)
+        client = connection.client(exporter)
         async with KubeApi(kubeconfig) as api, client:
             await Scheduler(Settings(**settings), profile, api, client).run()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from netcost.errors import ConnectionFailedError, InputError, NetcostError
+from netcost.errors import ConnectionFailedError, InputError, NetcostError, RefusedError
 from netcost.formats.document import Document
 from netcost.formats.load_file import read_load, with_load
 from netcost.formats.manifests import parse_manifests
@@ -30,6 +30,8 @@ from netcost_scheduler.sources.listing import read_inventory
 log = logging.getLogger(__name__)
 
 _EXPORTER_LABELS = {"app.kubernetes.io/name": "netcost", "app.kubernetes.io/component": "exporter"}
+_SCHEME = "netcost.io/scheme"
+_NO_TOKEN = "it needs a token, which the API server does not pass on; give --exporter or --matrix"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,12 +138,16 @@ class _Surveyor:
         exporter = next((s for s in services if _EXPORTER_LABELS.items() <= s.labels.items()), None)
         if not exporter:
             raise InputError("it has no netcost exporter; give --exporter or --matrix")
-        proxy = f"/api/v1/namespaces/{exporter.namespace}/services/{exporter.name}:http/proxy"
+        scheme = "https:" if exporter.annotations.get(_SCHEME) == "https" else ""
+        service = f"{scheme}{exporter.name}:http"
+        proxy = f"/api/v1/namespaces/{exporter.namespace}/services/{service}/proxy"
         async with KubeApi(self.kubeconfig, context=found.member.context) as api:
             try:
                 snapshot = unpack_snapshot(await api.call("GET", f"{proxy}/api/v1/snapshot"))
             except NetcostError as error:
-                raise ConnectionFailedError(f"no answer from its exporter: {error}") from None
+                needs_token = isinstance(error, RefusedError) and error.status == 401
+                cause = _NO_TOKEN if needs_token else error
+                raise ConnectionFailedError(f"no answer from its exporter: {cause}") from None
         return structs.replace(snapshot, generated_at=datetime.now(UTC))
 
     def _describe(self, error: Exception) -> str:

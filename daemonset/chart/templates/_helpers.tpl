@@ -93,18 +93,18 @@ resources:
   {{- (get $root.Values (last .)).resources | default dict | toYaml | nindent 2 }}
 {{- end }}
 
-{{/* Health checks for a container whose port named `http` serves /healthz and /readyz. */}}
+{{/* Health checks for a container whose port named `http` serves /healthz and /readyz, by scheme. */}}
 {{- define "netcost.healthChecks" -}}
 startupProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http, scheme: {{ . -}} }
   periodSeconds: 2
   failureThreshold: 60
 livenessProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http, scheme: {{ . -}} }
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
-  httpGet: {path: /readyz, port: http}
+  httpGet: {path: /readyz, port: http, scheme: {{ . -}} }
   periodSeconds: 3
   timeoutSeconds: 3
 {{- end }}
@@ -122,24 +122,12 @@ readinessProbe:
 - {name: tmp, mountPath: /tmp}
 {{- end }}
 
-{{/* A token that the exporter accepts and the API server does not. */}}
-{{- define "netcost.tokenVolume" -}}
-- name: token
-  projected:
-    sources:
-      - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
-{{- end }}
-
 {{/* Takes a string, a whole number or null. Helm would print 1234567 from a file as 1.234567e+06. */}}
 {{- define "netcost.text" -}}
 {{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ int64 . }}{{ end }}
 {{- end }}
 
 {{/* The helpers below take the root context. */}}
-
-{{- define "netcost.exporterUrl" -}}
-http://{{ include "netcost.name" (list . "exporter") }}.{{ .Release.Namespace }}.svc:2020
-{{- end }}
 
 {{/* Separated by spaces. */}}
 {{- define "netcost.schedulerNames" -}}

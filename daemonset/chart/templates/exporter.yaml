@@ -1,4 +1,10 @@
-{{- $exporter := list . "exporter" -}}
+{{- $exporter := list . "exporter" }}
+{{- $tls := include "netcost.tlsSecret" . }}
+{{- $readToken := .Values.exporter.readTokenSecret }}
+{{- $secrets := "/var/run/secrets/netcost" }}
+{{- if and (.Values.exporter.tls).caConfigMap (not $tls) }}
+{{- fail "exporter.tls.caConfigMap needs exporter.tls.secretName" }}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,6 +17,10 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "netcost.metadata" $exporter | nindent 2 }}
+  {{- if $tls }}
+  # For `netcost fleet`, which asks through the API server's proxy.
+  annotations: {netcost.io/scheme: https}
+  {{- end }}
 spec:
   selector:
     {{- include "netcost.selector" $exporter | nindent 4 }}
@@ -45,8 +55,18 @@ spec:
             - exporter
             - --config=/etc/netcost/settings.yaml
             - --listen=:2020
+            {{- if $tls }}
+            - --tls-cert-file={{ $secrets }}/tls.crt
+            - --tls-key-file={{ $secrets }}/tls.key
+            {{- end }}
+            {{- if $readToken }}
+            - --read-token-file={{ $secrets }}/read-token
+            {{- end }}
             - --kubernetes
             - --probe-account={{ .Release.Namespace }}/{{ include "netcost.name" (list . "probe") }}
+            {{- range .Values.probe.networks }}
+            - {{ print "--probe-network=" . | quote }}
+            {{- end }}
             - --remeasure-account={{ .Release.Namespace }}/{{ include "netcost.name" (list . "operator") }}
             {{- if .Values.scheduler.enabled }}
             - --remeasure-account={{ .Release.Namespace }}/{{ include "netcost.name" (list . "scheduler") }}
@@ -78,10 +98,41 @@ spec:
             - {{ printf "--%s=%s" $flag . | quote }}
             {{- end }}
             {{- end }}
+          {{- if or $tls $readToken }}
+          # For commands that are run here with `kubectl exec`.
+          env:
+            {{- if $tls }}
+            - {name: NETCOST_URL, value: "https://127.0.0.1:2020"}
+            - {name: NETCOST_CA_FILE, value: {{ $secrets }}/ca.crt}
+            - {name: NETCOST_TLS_SERVER_NAME, value: {{ include "netcost.exporterHost" . | quote }}}
+            {{- end }}
+            {{- if $readToken }}
+            - {name: NETCOST_TOKEN_FILE, value: {{ $secrets }}/read-token}
+            {{- end }}
+          {{- end }}
           ports:
             - {name: http, containerPort: 2020}
-          {{- include "netcost.healthChecks" . | nindent 10 }}
+          {{- include "netcost.healthChecks" (include "netcost.exporterScheme" . | upper) | nindent 10 }}
           volumeMounts:
             {{- include "netcost.volumeMounts" . | nindent 12 }}
+            {{- if or $tls $readToken }}
+            - {name: secrets, mountPath: {{ $secrets }}, readOnly: true}
+            {{- end }}
       volumes:
         {{- include "netcost.volumes" $exporter | nindent 8 }}
+        {{- if or $tls $readToken }}
+        - name: secrets
+          projected:
+            sources:
+              {{- if $tls }}
+              - secret:
+                  name: {{ quote $tls }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+              {{- include "netcost.authority" . | nindent 14 }}
+              {{- end }}
+              {{- with $readToken }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: token, path: read-token}]
+              {{- end }}
+        {{- end }}

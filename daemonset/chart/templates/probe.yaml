@@ -52,10 +52,9 @@ spec:
           args:
             - probe
             - --config=/etc/netcost/settings.yaml
-            - --exporter={{ include "netcost.exporterUrl" . }}
-            - --token-file=/var/run/secrets/netcost/token
+            {{- include "netcost.clientArguments" . | nindent 12 }}
             - --node=$(NODE_NAME)
-            {{- with .Values.probe.interface }}
+            {{- with include "netcost.interface" . }}
             - {{ print "--interface=" . | quote }}
             {{- else }}
             - --address=$(POD_IPS)
@@ -82,7 +81,7 @@ spec:
             - {name: echo-tcp, containerPort: {{ .Values.probe.port }}, protocol: TCP}
             - {name: bandwidth, containerPort: {{ .Values.probe.bandwidthPort }}, protocol: TCP}
           {{- /* The kubelet would check the pod's own address, not the chosen interface's. */}}
-          {{- if not .Values.probe.interface }}
+          {{- if not (include "netcost.interface" .) }}
           readinessProbe:
             tcpSocket: {port: echo-tcp}
             periodSeconds: 5

@@ -49,8 +49,7 @@ spec:
           args:
             - scheduler
             - --config=/etc/netcost/settings.yaml
-            - --exporter={{ include "netcost.exporterUrl" . }}
-            - --token-file=/var/run/secrets/netcost/token
+            {{- include "netcost.clientArguments" . | nindent 12 }}
             # The extender's routes can bind pods, so only this pod may reach them.
             - --listen=127.0.0.1:2023
             - --metrics-listen=:2024
@@ -92,7 +91,7 @@ spec:
             - {name: NUMBA_CACHE_DIR, value: /tmp/numba}
           ports:
             - {name: http, containerPort: 2024}
-          {{- include "netcost.healthChecks" . | nindent 10 }}
+          {{- include "netcost.healthChecks" "HTTP" | nindent 10 }}
           volumeMounts:
             {{- include "netcost.volumeMounts" . | nindent 12 }}
             - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}

@@ -18,5 +18,21 @@ spec:
       interval: {{ $.Values.serviceMonitor.interval }}
       # `node` names the node that was measured, not the one that the exporter runs on.
       honorLabels: true
+      {{- if eq . "exporter" }}
+      {{- if include "netcost.tlsSecret" $ }}
+      {{- $tls := $.Values.exporter.tls }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ include "netcost.exporterHost" $ | quote }}
+        ca:
+          {{ $tls.caConfigMap | empty | ternary "secret" "configMap" }}:
+            name: {{ $tls.caConfigMap | default $tls.secretName | quote }}
+            key: ca.crt
+      {{- end }}
+      {{- with $.Values.exporter.readTokenSecret }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
+      {{- end }}
+      {{- end }}
 {{- end }}
 {{- end }}
