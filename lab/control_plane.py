@@ -94,11 +94,12 @@ class ControlPlane:
         program = programs.find("kube-scheduler")
         return self.start("kube-scheduler", program, "--secure-port=0", *chosen, *options)
 
-    def request(self, method: str, path: str, body: object = None) -> Any:
-        """Call the API as an administrator; a PATCH is a merge patch. Raises `HttpError`."""
+    def request(self, method: str, path: str, body: object = None, *, token: str = "") -> Any:
+        """Call the API, by default as an administrator; a PATCH merges. Raises `HttpError`."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        token = token or self._admin_token
         return http.request(
-            method, self.url + path, body, token=self._admin_token, content_type=kind, tls=self._tls
+            method, self.url + path, body, token=token, content_type=kind, tls=self._tls
         )
 
     def kubectl(self, *arguments: Argument, stdin: str | None = None) -> str:

@@ -131,6 +131,9 @@ scheduler:
     repository: registry.k8s.io/kube-scheduler
     # Default: the cluster's version, without a suffix such as -eks or +k3s.
     tag: ""
+    # Use a role of just what kube-scheduler 1.34 needs, in place of system:kube-scheduler. A later
+    # version may need more, and then schedules nothing.
+    narrowRole: false
     resources:
       requests: {cpu: 100m, memory: 128Mi}
   tolerations: []

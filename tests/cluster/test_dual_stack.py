@@ -1,8 +1,12 @@
 """The networks that probes can measure, on a dual-stack cluster."""
 
+from ipaddress import ip_network
+
 import pytest
 
 from lab.cluster import running_cluster
+from lab.http import HttpError
+from lab.private_release import install_privately
 from lab.release import install
 
 pytestmark = pytest.mark.cluster
@@ -35,11 +39,12 @@ def test_the_pod_network_is_measured(cluster):
     release.wait_for_bandwidth(100e6)
 
 
-def test_a_chosen_interface_of_the_host_is_measured_without_icmp(cluster):
+def test_a_chosen_interface_of_the_host_is_measured_without_icmp_and_told_over_tls(cluster):
     for host in cluster.nodes.values():
         host.sysctl("net.ipv4.ping_group_range", "1 0")  # The kernel's default: nobody.
-    values = {**NO_SCHEDULER, "probe": {"hostNetwork": True, "interface": "eth0"}}
-    release = install(cluster, values, pod_security="privileged")
+    networks = [str(ip_network(a)) for host in cluster.nodes.values() for a in host.addresses]
+    probe = {"hostNetwork": True, "interface": "eth0", "networks": networks}
+    release = install_privately(cluster, NO_SCHEDULER | {"probe": probe}, pod_security="privileged")
 
     release.wait_until_measured("state")
 
@@ -47,3 +52,5 @@ def test_a_chosen_interface_of_the_host_is_measured_without_icmp(cluster):
     assert addresses == {host.address for host in cluster.nodes.values()}
     assert release.get("/api/v1/links/one/two")["method"] == "udp"
     release.wait_for_bandwidth(100e6)
+    with pytest.raises(HttpError, match="401"):
+        release.get("/metrics", token=None)

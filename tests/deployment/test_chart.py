@@ -62,13 +62,6 @@ def _helm():
     require_programs("helm")
 
 
-@pytest.fixture(scope="module")
-def applied(control_plane):
-    """A control plane that holds the plain manifest."""
-    control_plane.kubectl("apply", f"--filename={MANIFEST}")
-    return control_plane
-
-
 def render(values=None, *options):
     """The plain manifest's objects for these values, by kind and name."""
     environment = {**os.environ, "HELM": programs.find("helm")}
@@ -360,26 +353,3 @@ def test_the_api_server_accepts_all_objects_and_their_pods_as_restricted(control
         admit(pod_spec(objects, component))
     with pytest.raises(OSError, match="violates PodSecurity"):
         admit(pod_spec(render({"probe": {"hostNetwork": True}}), "probe"))
-
-
-@pytest.mark.parametrize(
-    ("account", "verb", "resource", "allowed"),
-    [
-        ("probe", "list", "nodes", False),
-        ("operator", "list", "pods", False),
-        ("exporter", "watch", "nodes", True),
-        ("exporter", "patch", "pods", False),
-        ("exporter", "get", "secrets", False),
-        ("scheduler", "patch", "pods", True),
-        ("scheduler", "create", "pods", False),
-        ("scheduler", "patch", "nodes", False),
-        ("scheduler", "get", "secrets", False),
-    ],
-)
-def test_accounts_have_only_the_rights_they_need(applied, account, verb, resource, allowed):
-    spec = {
-        "user": f"system:serviceaccount:netcost:netcost-{account}",
-        "resourceAttributes": {"verb": verb, "resource": resource},
-    }
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    assert applied.request("POST", path, {"spec": spec})["status"]["allowed"] is allowed

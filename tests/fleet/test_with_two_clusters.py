@@ -156,10 +156,15 @@ def test_measurements_come_through_the_api_server_if_they_can(servers, run, capl
         """An API server proxies to no loopback address."""
         if path == f"{CORE}/services/exporter:http/proxy/api/v1/snapshot":
             return zoned("a1 a2", near=7).to_json()
+        if path == f"{CORE}/services/https:exporter:http/proxy/api/v1/snapshot":
+            return zoned("a1 a2", near=9).to_json()
         return await call(api, method, path, **options)
 
     monkeypatch.setattr(KubeApi, "call", with_an_endpoint)
     assert "All edges cost 7 ms" in run([web(talks="web")]).out
+    with_tls = {"metadata": {"annotations": {"netcost.io/scheme": "https"}}}
+    own.request("PATCH", f"{CORE}/services/exporter", with_tls)
+    assert "All edges cost 9 ms" in run([web(talks="web")]).out
     own.request("DELETE", f"{CORE}/services/exporter")
     assert "own is planned without measurements: no answer from its exporter" in caplog.text
     assert "cloud is planned without measurements: it has no netcost exporter" in caplog.text

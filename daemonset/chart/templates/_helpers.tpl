@@ -142,7 +142,21 @@ readinessProbe:
 {{- end }}
 {{- end }}
 
-{{/* Not empty for a switch that is on, or that the values of an older release lack. */}}
-{{- define "netcost.unlessFalse" -}}
-{{- if ne (toString .) "false" }}yes{{ end }}
+{{/*
+The scheduler's features that are on, by flag, as YAML. Rights and flags both follow this, so one
+that scheduler.settings turns off loses its rights too. An older release's values lack the first two.
+*/}}
+{{- define "netcost.features" -}}
+{{- $scheduler := .Values.scheduler }}
+{{- $policies := $scheduler.policies | default dict }}
+{{- $switches := dict
+      "preemption" (ne (toString $scheduler.preemption) "false")
+      "quotas" (ne (toString $scheduler.quotas) "false")
+      "telemetry" $policies.telemetry
+      "custom-metrics" $policies.customMetrics
+      "numa" $policies.numa }}
+{{- range $flag, $on := $switches }}
+{{- $setting := get ($scheduler.settings | default dict) $flag | toString | lower }}
+{{ $flag }}: {{ and (not (empty $on)) (not (has $setting (list "false" "no" "off" "0"))) }}
+{{- end }}
 {{- end }}

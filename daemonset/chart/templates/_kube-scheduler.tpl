@@ -32,6 +32,23 @@ extenders:
     httpTimeout: 10m
 {{- end }}
 
+{{/* What kube-scheduler 1.34 needs besides the extender's rights and system:volume-scheduler. */}}
+{{- define "netcost.kubeSchedulerRules" -}}
+- {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [list, watch]}
+- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch, update]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- apiGroups: [storage.k8s.io]
+  resources: [csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  verbs: [list, watch]
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch, update]}
+{{- end }}
+
 {{- define "netcost.kubeSchedulerImage" -}}
 {{- $clusterVersion := regexFind "v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version }}
 {{- with .Values.scheduler.kubeScheduler -}}

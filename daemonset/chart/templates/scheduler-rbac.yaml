@@ -1,5 +1,7 @@
 {{- if .Values.scheduler.enabled }}
 {{- $scheduler := list . "scheduler" }}
+{{- $features := include "netcost.features" . | fromYaml }}
+{{- $narrow := .Values.scheduler.kubeScheduler.narrowRole }}
 {{- $name := include "netcost.name" $scheduler -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -25,15 +27,14 @@ rules:
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
   - {apiGroups: [appgroup.diktyo.x-k8s.io], resources: [appgroups], verbs: [list, watch]}
-  {{- if include "netcost.unlessFalse" .Values.scheduler.quotas }}
+  {{- if $features.quotas }}
   - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [list, watch]}
   {{- end }}
-  {{- $preempts := include "netcost.unlessFalse" .Values.scheduler.preemption }}
-  {{- if or $preempts (include "netcost.hasElasticPool" .) }}
+  {{- if or $features.preemption (include "netcost.hasElasticPool" .) }}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   {{- end }}
   {{- $moves := eq (.Values.scheduler.moving | default "evict") "evict" }}
-  {{- if or $moves $preempts }}
+  {{- if or $moves $features.preemption }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- end }}
@@ -41,21 +42,36 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   {{- end }}
-  {{- $policies := .Values.scheduler.policies | default dict }}
-  {{- if $policies.telemetry }}
+  {{- if $features.telemetry }}
   - {apiGroups: [telemetry.intel.com], resources: [taspolicies], verbs: [list, watch]}
   - {apiGroups: [telemetry.intel.com], resources: [taspolicies/status], verbs: [patch]}
-  {{- if $policies.nodeLabels }}
+  {{- if .Values.scheduler.policies.nodeLabels }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
   {{- end }}
-  {{- if $policies.customMetrics }}
+  {{- if get $features "custom-metrics" }}
   - {apiGroups: [custom.metrics.k8s.io], resources: ["*"], verbs: [get]}
   {{- end }}
-  {{- if $policies.numa }}
+  {{- if $features.numa }}
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, watch]}
   {{- end }}
-{{- range $binding, $role := dict $name $name (print $name "-kube") "system:kube-scheduler" (print $name "-volumes") "system:volume-scheduler" }}
+{{- $roles := dict $name $name (print $name "-volumes") "system:volume-scheduler" }}
+{{- if $narrow }}
+{{- $_ := set $roles (print $name "-narrow") (print $name "-narrow") }}
+---
+# In place of system:kube-scheduler, which may also take over the default scheduler's Lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-narrow
+  labels:
+    {{- include "netcost.labels" $scheduler | nindent 4 }}
+rules:
+  {{- include "netcost.kubeSchedulerRules" . | nindent 2 }}
+{{- else }}
+{{- $_ := set $roles (print $name "-kube") "system:kube-scheduler" }}
+{{- end }}
+{{- range $binding, $role := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -80,6 +96,11 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, list, watch, update]
+  {{- if $narrow }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}]

@@ -1,5 +1,6 @@
 {{- if .Values.scheduler.enabled }}
-{{- $scheduler := list . "scheduler" -}}
+{{- $scheduler := list . "scheduler" }}
+{{- $features := include "netcost.features" . | fromYaml -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -57,8 +58,8 @@ spec:
             {{- range include "netcost.schedulerNames" . | splitList " " }}
             - --scheduler-name={{ . }}
             {{- end }}
-            {{- range $feature := list "preemption" "quotas" }}
-            {{- if not (include "netcost.unlessFalse" (get $.Values.scheduler $feature)) }}
+            {{- range $feature, $on := $features }}
+            {{- if not $on }}
             - --no-{{ $feature }}
             {{- end }}
             {{- end }}
@@ -77,13 +78,7 @@ spec:
             {{- with .Values.scheduler.moving }}
             - --moving={{ . }}
             {{- end }}
-            {{- $policies := .Values.scheduler.policies | default dict }}
-            {{- range $value, $flag := dict "telemetry" "telemetry" "customMetrics" "custom-metrics" "numa" "numa" }}
-            {{- if not (get $policies $value) }}
-            - --no-{{ $flag }}
-            {{- end }}
-            {{- end }}
-            {{- if and $policies.telemetry $policies.nodeLabels }}
+            {{- if and $features.telemetry (.Values.scheduler.policies).nodeLabels }}
             - --policy-labels
             {{- end }}
           env:
