@@ -15,16 +15,17 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 30) 
     A refused connection, an HTTP error, a failed command or a failed `assert` means "not yet".
     The last of them is given as the cause if time runs out.
     """
-    deadline = time.monotonic() + timeout
-    pause = 0.02
+    began = time.monotonic()
     while True:
+        asked = time.monotonic()
         cause: Exception | None = None
         try:
             if result := condition():
                 return result
         except (OSError, CommandError, AssertionError) as error:
             cause = error
-        if time.monotonic() > deadline:
+        now = time.monotonic()
+        if now - began > timeout:
             raise TimeoutError(f"waited {timeout:g} s for {what}") from cause
-        time.sleep(pause)
-        pause = min(pause * 1.5, 0.5)
+        # A pause adds little to the wait, and leaves most of the time to what is waited for.
+        time.sleep(min(max(0.02, (now - began) / 30, 3 * (now - asked)), 0.5))

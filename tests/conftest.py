@@ -1,6 +1,8 @@
 """Fixtures that all tests share: private networks and a real control plane."""
 
+import gc
 import os
+import sys
 from contextlib import closing
 
 import pytest
@@ -28,9 +30,21 @@ settings.load_profile("quick")
 
 # Tests start netcost hundreds of times, and each start would compile all its modules again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 MARKER_OF_FIXTURE = {"namespaces": "network", "control_plane": "cluster", "shared_stage": "cluster"}
 KUBELET_PROGRAMS = (*programs.CONTROL_PLANE, *programs.NODES, *programs.IMAGES)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is loaded now lasts to the end, so no collection of garbage need walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
