@@ -16,11 +16,11 @@ from netcost_cli import options, plugin_options
 from netcost_cli.display.terminal import open_console
 from netcost_cli.values import bounded
 from netcost_scheduler.applications.submission import Submission
-from netcost_scheduler.dry_run import dry_run
 from netcost_scheduler.planner.decision import Decision
 from netcost_scheduler.planner.planning import TimeLimits
 from netcost_scheduler.planner.policy import FREE_ROOM_ONLY, Policy
 from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.previews.dry_run import dry_run
 from netcost_scheduler.solver import warm_up
 
 CLUSTER_KINDS = [k.type for k in KINDS.values() if k.type not in (Workload, *TRAINING_JOBS)]

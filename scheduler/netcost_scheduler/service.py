@@ -9,7 +9,6 @@ from netcost.client import ExporterClient
 from netcost.kube.api import KubeApi
 from netcost.kube.lease import Leadership
 from netcost.serving import listening, patient_threads, run_together, shorten_pauses
-from netcost_scheduler.admission import Admission
 from netcost_scheduler.applications.placeholders import Make
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.measurer import Measurer
@@ -24,6 +23,7 @@ from netcost_scheduler.controllers.waker import Waker
 from netcost_scheduler.controllers.writer import Writer
 from netcost_scheduler.extender.routes import extender_routes, status_app
 from netcost_scheduler.extender.verbs import Extender
+from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.deciding import Decider
 from netcost_scheduler.launching.launcher import Launcher
 from netcost_scheduler.launching.line import Line

@@ -6,11 +6,11 @@ from datetime import timedelta
 from netcost.model.labels import PEERS, POOLS
 from netcost_scheduler.applications.pools import parse_pools
 from netcost_scheduler.applications.submission import submit
-from netcost_scheduler.dry_run import dry_run
 from netcost_scheduler.planner.planning import TimeLimits
 from netcost_scheduler.planner.policy import Policy
 from netcost_scheduler.planner.toleration import MINIMUM_PRIORITY, SECONDS
 from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.previews.dry_run import dry_run
 from tests.planner.builders import host, inventory, member, resource
 from tests.scheduler.builders import NOW, snapshot
 

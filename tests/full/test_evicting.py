@@ -11,10 +11,10 @@ import pytest
 
 from netcost.model.inventory import KINDS
 from netcost.model.objects import Node, Pod
-from netcost_scheduler.admission import Admission
 from netcost_scheduler.applications.model import StartWhen
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.pending import PendingPods
+from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.launcher import Launcher
 from netcost_scheduler.launching.line import Line
 from netcost_scheduler.launching.parts import Parts

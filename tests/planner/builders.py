@@ -9,11 +9,11 @@ from netcost.model.labels import APP_GROUP, APP_GROUP_WORKLOAD, POD_GROUP, ZONE
 from netcost.model.objects import Node, Pod
 from netcost_scheduler.applications.submission import submit
 from netcost_scheduler.cluster.view import Cluster
-from netcost_scheduler.dry_run import dry_run
 from netcost_scheduler.planner.draft import Draft
 from netcost_scheduler.planner.filters import Filters
 from netcost_scheduler.planner.planning import TimeLimits
 from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.previews.dry_run import dry_run
 from tests.scheduler.builders import links, measured, node, pod, snapshot
 
 HOST = "kubernetes.io/hostname"

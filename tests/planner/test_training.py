@@ -16,11 +16,11 @@ from netcost_cli.display.plan import plan_document
 from netcost_scheduler.applications.grouping import applications_of, identify
 from netcost_scheduler.applications.submission import submit
 from netcost_scheduler.applications.training import NO_OWNERS
-from netcost_scheduler.dry_run import dry_run
-from netcost_scheduler.explanation import explain
 from netcost_scheduler.notices import Reason
 from netcost_scheduler.planner.planning import TimeLimits
 from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.previews.dry_run import dry_run
+from netcost_scheduler.previews.explanation import explain
 from netcost_scheduler.solver import warm_up
 from tests.planner.builders import gang, hosts, member, messages, nodes_of, workload, zoned
 from tests.planner.training_jobs import (

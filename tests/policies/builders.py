@@ -7,14 +7,14 @@ from contextlib import suppress
 from netcost.formats.manifests import parse_manifests
 from netcost.model.objects import Metadata, Node, Pod
 from netcost.model.policies import NodeMetric
-from netcost_scheduler.admission import Admission, NotAdmittedError
 from netcost_scheduler.applications.submission import submit
 from netcost_scheduler.cluster.view import Cluster
-from netcost_scheduler.dry_run import dry_run
-from netcost_scheduler.explanation import explain
+from netcost_scheduler.launching.admission import Admission, NotAdmittedError
 from netcost_scheduler.planner.planning import TimeLimits
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.policies.platform import Platform
+from netcost_scheduler.previews.dry_run import dry_run
+from netcost_scheduler.previews.explanation import explain
 from tests.planner.builders import resource
 from tests.scheduler.builders import as_pod, node, pod, snapshot
 

@@ -8,7 +8,7 @@ import pytest
 from netcost.errors import InputError
 from netcost.model.measurements import Gpu
 from netcost.model.units import GIB
-from netcost_scheduler.admission import Admission, NotAdmittedError
+from netcost_scheduler.launching.admission import Admission, NotAdmittedError
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
 from tests.planner.builders import nodes_of, zoned

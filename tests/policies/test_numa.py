@@ -8,7 +8,7 @@ import pytest
 
 from netcost.errors import InputError
 from netcost.model.policies import NodeResourceTopology
-from netcost_scheduler.admission import Admission, NotAdmittedError
+from netcost_scheduler.launching.admission import Admission, NotAdmittedError
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
 from netcost_scheduler.sources.policies import PolicySource

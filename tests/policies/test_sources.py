@@ -13,8 +13,8 @@ from netcost.errors import ConnectionFailedError, RefusedError
 from netcost.model.addresses import Endpoint
 from netcost.model.policies import TASPolicy
 from netcost.serving import listening
-from netcost_scheduler.admission import Admission
 from netcost_scheduler.applications.grouping import applications_of, identify
+from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.attempt import Attempt, SetbackError
 from netcost_scheduler.launching.seating import Seating
 from netcost_scheduler.planner.decision import Decision

@@ -16,9 +16,9 @@ from netcost_cli import inputs, metric_options, options, plugin_options
 from netcost_cli.config import Command
 from netcost_cli.display.explanation import print_explanation
 from netcost_cli.display.terminal import open_console
-from netcost_scheduler.explanation import Explanation, explain
 from netcost_scheduler.plugins.profile import PLUGINS, Profile
 from netcost_scheduler.policies.platform import Platform
+from netcost_scheduler.previews.explanation import Explanation, explain
 
 NO_NODE_FITS = 1
 

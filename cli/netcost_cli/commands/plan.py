@@ -21,9 +21,9 @@ from netcost_cli.config import Command
 from netcost_cli.display.plan import plan_document, print_plan
 from netcost_cli.display.terminal import open_console
 from netcost_scheduler.applications.submission import submit
-from netcost_scheduler.moving.preview import preview, with_owners_asked, with_running
 from netcost_scheduler.moving.rules import MoveRules
 from netcost_scheduler.planner.policy import Policy
+from netcost_scheduler.previews.moves import preview, with_owners_asked, with_running
 
 DOES_NOT_FIT = 1
 

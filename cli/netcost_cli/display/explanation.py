@@ -7,7 +7,7 @@ from rich.text import Text
 
 from netcost.model.units import format_duration
 from netcost_cli.display.terminal import columns, counted, plain
-from netcost_scheduler.explanation import Explanation, Verdict
+from netcost_scheduler.previews.explanation import Explanation, Verdict
 
 _NAMED_WINNERS = 3
 _SHORT_NAMES = {

@@ -7,7 +7,6 @@ from itertools import filterfalse
 from netcost.errors import NetcostError
 from netcost.model.labels import DESTINATION
 from netcost.model.objects import KubeObject, Metadata, Pod
-from netcost_scheduler.admission import Admission
 from netcost_scheduler.cluster import reservations
 from netcost_scheduler.cluster.devices import device_notices
 from netcost_scheduler.cluster.links import used_links
@@ -34,6 +33,7 @@ from netcost_scheduler.extender.ranking import (
     priorities,
     shortlisted,
 )
+from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.launcher import Launcher
 from netcost_scheduler.launching.singles import Singles
 from netcost_scheduler.launching.verdicts import WAITING
@@ -41,9 +41,9 @@ from netcost_scheduler.moving.escort import Escort
 from netcost_scheduler.plugins.network_cost import NetworkCost
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
+from netcost_scheduler.plugins.steering import steer
 from netcost_scheduler.sources.objects import ObjectSource
 from netcost_scheduler.sources.snapshots import SnapshotSource
-from netcost_scheduler.steering import steer
 
 _REMEASURING = "waiting for a fresh measurement (label `update`)"
 

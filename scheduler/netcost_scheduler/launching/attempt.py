@@ -12,10 +12,10 @@ from netcost.model.objects import Pod
 from netcost.model.storage import PersistentVolumeClaim
 from netcost.model.units import format_duration
 from netcost.serving import wait_and_clear
-from netcost_scheduler.admission import NotAdmittedError
 from netcost_scheduler.cluster import reservations
 from netcost_scheduler.controllers.evictor import EvictionError
 from netcost_scheduler.launching import verdicts
+from netcost_scheduler.launching.admission import NotAdmittedError
 from netcost_scheduler.launching.holds import Holds
 from netcost_scheduler.launching.making_way import Way
 from netcost_scheduler.launching.parts import Parts

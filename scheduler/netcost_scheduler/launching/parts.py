@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from netcost_scheduler.admission import Admission
 from netcost_scheduler.applications.grouping import Identity
 from netcost_scheduler.applications.training import cannot_gather
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.pending import PendingPods
 from netcost_scheduler.controllers.placeholders import PlaceholderKeeper
 from netcost_scheduler.controllers.writer import Writer
+from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.deciding import Decider
 from netcost_scheduler.launching.line import Line
 from netcost_scheduler.launching.plans import Signer

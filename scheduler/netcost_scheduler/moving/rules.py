@@ -13,7 +13,7 @@ from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.moving.move import Cause, Move
 from netcost_scheduler.moving.readiness import hindrance
 from netcost_scheduler.planner.budgets import Budgets
-from netcost_scheduler.steering import overloaded_nodes
+from netcost_scheduler.plugins.steering import overloaded_nodes
 
 _RECREATING = ("ReplicaSet", "StatefulSet", "Job")
 _MOST_IN_A_ROW = 2

@@ -13,12 +13,12 @@ from netcost.model.workloads import Job, Workload
 from netcost_scheduler.applications.grouping import applications_of, identify
 from netcost_scheduler.applications.model import Application
 from netcost_scheduler.applications.submission import Submission
-from netcost_scheduler.dry_run import cluster_of
 from netcost_scheduler.moving.appraisal import Appraiser
 from netcost_scheduler.moving.move import Move
 from netcost_scheduler.moving.rules import Mode, MoveRules
 from netcost_scheduler.planner.policy import Policy
 from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.previews.dry_run import cluster_of
 
 
 def with_running(submission: Submission, namespace: str, schedulers: Collection[str]) -> Submission:

@@ -19,8 +19,8 @@ from netcost_scheduler.plugins.base import ratio
 from netcost_scheduler.plugins.network_cost import message_seconds
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
+from netcost_scheduler.plugins.steering import ELSEWHERE, steer
 from netcost_scheduler.policies.platform import Platform
-from netcost_scheduler.steering import ELSEWHERE, steer
 
 
 @dataclass(frozen=True, kw_only=True)
