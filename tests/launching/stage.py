@@ -12,7 +12,7 @@ import pytest
 from lab.waiting import wait_for
 from netcost.model.labels import ZONE
 from netcost_cli.demo.processes import run
-from tests.full.builders import POOL_SETTING
+from tests.full_cluster.builders import POOL_SETTING
 from tests.scheduler.builders import pod
 from tests.scheduler.rig import NETCOST, Rig
 

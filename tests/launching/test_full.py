@@ -11,7 +11,7 @@ from lab.http import HttpError
 from lab.waiting import wait_for
 from netcost.model.labels import PEERS, PLACEHOLDER, POOLS
 from netcost_cli.demo.processes import run
-from tests.full.builders import budget, priority_class, quota
+from tests.full_cluster.builders import budget, priority_class, quota
 from tests.launching.autoscaler import Autoscaler
 from tests.launching.stage import NODES, PATHS, among_pods, member, workload
 from tests.scheduler.builders import pod

@@ -3,7 +3,7 @@
 import pytest
 
 from netcost_scheduler.planner.decision import Code
-from tests.full.builders import (
+from tests.full_cluster.builders import (
     application,
     budget,
     decide,

@@ -26,7 +26,7 @@ from netcost_scheduler.sources import clock
 from netcost_scheduler.sources.context import ContextSource
 from netcost_scheduler.sources.objects import ObjectSource
 from netcost_scheduler.sources.roster import Roster
-from tests.full.builders import budget, policy, quota, running
+from tests.full_cluster.builders import budget, policy, quota, running
 from tests.planner.builders import hosts, member
 from tests.support import eventually
 from tests.support import running as beside

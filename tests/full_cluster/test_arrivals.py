@@ -11,7 +11,7 @@ from itertools import combinations, combinations_with_replacement, permutations
 import pytest
 
 from netcost_scheduler.planner.policy import WhenFull
-from tests.full.builders import application, budget, decisions, in_pool, quota
+from tests.full_cluster.builders import application, budget, decisions, in_pool, quota
 from tests.planner.builders import zoned
 
 NODES = {"a1": "own", "a2": "own", "b1": "own", "c1": "spare", "c2": "spare"}

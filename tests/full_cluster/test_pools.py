@@ -17,7 +17,7 @@ from netcost_scheduler.planner.filters import Filters
 from netcost_scheduler.planner.planning import plan
 from netcost_scheduler.planner.policy import WhenFull
 from netcost_scheduler.plugins.profile import Profile
-from tests.full.builders import (
+from tests.full_cluster.builders import (
     POOL_SETTING,
     application,
     decide,

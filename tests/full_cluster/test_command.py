@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from netcost.model.labels import PLACEHOLDER
-from tests.full.builders import (
+from tests.full_cluster.builders import (
     POOL_SETTING,
     application,
     budget,

@@ -17,7 +17,7 @@ from netcost_scheduler.launching.line import Line
 from netcost_scheduler.launching.remedies import Remedies
 from netcost_scheduler.planner.decision import Decision
 from netcost_scheduler.planner.policy import WhenFull
-from tests.full.builders import policy
+from tests.full_cluster.builders import policy
 from tests.planner.builders import HOST, REQUIRED, apart, term
 from tests.scheduler.builders import as_pod, pod
 from tests.support import eventually

@@ -6,7 +6,7 @@ from netcost_scheduler.notices import Reason
 from netcost_scheduler.planner import preemption
 from netcost_scheduler.solver import Status
 from netcost_scheduler.solver.clearing import Clearing
-from tests.full.builders import (
+from tests.full_cluster.builders import (
     application,
     budget,
     decide,
