@@ -55,7 +55,6 @@ def bounded(name: str, parse: Callable[[str], float], lowest: str, highest: str)
     return Parsed(name, parse_within)
 
 
-DURATION = Parsed("duration", units.parse_duration)
 SIZE = Parsed("size", units.parse_size)
 URL = Parsed("url", parse_url)
 ENDPOINT = Parsed("host:port", parse_endpoint)

@@ -4,21 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netcost.model.snapshot import MeasuredNode, Snapshot
+from netcost.model.snapshot import MeasuredNode
 from netcost.network.links import LinkTable
 from netcost.network.pairs import Indices, components
 
 SAME_SITE_RTT_SECONDS = 0.002
 
 
-def group_into_sites(snapshot: Snapshot) -> dict[str, int]:
-    """A number for each node, equal within a site. Short links never join two labelled sites."""
-    numbers = site_numbers(snapshot.nodes, LinkTable(snapshot)).tolist()
-    return {node.name: number for node, number in zip(snapshot.nodes, numbers, strict=False)}
-
-
 def site_numbers(nodes: Sequence[MeasuredNode], links: LinkTable) -> Indices:
-    """By position, counted from 0. The last, that of unknown nodes, is a site of its own."""
+    """By position, counted from 0. Short links never join two labelled sites.
+
+    The last position, that of unknown nodes, is a site of its own.
+    """
     first: dict[str, int] = {}
     labelled = [
         first.setdefault(node.site, at) if node.site else -1 for at, node in enumerate(nodes)

@@ -11,7 +11,8 @@ from netcost.model.measurements import Bandwidth, Gpu, Latency, Load
 from netcost.model.snapshot import Link, MeasuredNode
 from netcost.network.cost import proven_loss
 from netcost.network.documents import matrix_document
-from netcost.network.sites import group_into_sites
+from netcost.network.links import LinkTable
+from netcost.network.sites import site_numbers
 
 
 def node(name, cpu=None, **fields):
@@ -158,7 +159,8 @@ def test_a_black_hole_costs_its_own_pair_a_whole_timeout():
 def test_sites_follow_labels_and_else_short_round_trips():
     nodes = [node("a", site="1"), node("b", site="2"), node("c", site="2"), *"wxyz"]
     near = [link(ends, 0.0005) for ends in ("ab", "wa", "wb", "xy")]
-    sites = group_into_sites(snapshot(nodes, [*near, link("bc", 0.1), link("yz", 0.003)]))
+    taken = snapshot(nodes, [*near, link("bc", 0.1), link("yz", 0.003)])
+    sites = dict(zip("abcwxyz", site_numbers(taken.nodes, LinkTable(taken))[:-1], strict=True))
     groups = {"".join(n for n in sites if sites[n] == site) for site in sites.values()}
     assert groups == {"aw", "bc", "xy", "z"}
 
