@@ -1,5 +1,6 @@
 """What the chart renders, and what a real API server makes of it."""
 
+import functools
 import importlib
 import json
 import os
@@ -64,15 +65,18 @@ def _helm():
 
 def render(values=None, *options):
     """The plain manifest's objects for these values, by kind and name."""
+    return objects_in(_rendered(json.dumps(values or {}), options))
+
+
+@functools.cache
+def _rendered(values, options):
     environment = {**os.environ, "HELM": programs.find("helm")}
-    script = CHART.parent / "render.sh"
-    return objects_in(
-        run(script, "--values=-", *options, input=json.dumps(values or {}), env=environment)
-    )
+    return run(CHART.parent / "render.sh", "--values=-", *options, input=values, env=environment)
 
 
 def objects_in(text):
-    return {f"{o['kind']}/{o['metadata']['name']}": o for o in yaml.safe_load_all(text) if o}
+    objects = yaml.load_all(text, yaml.CSafeLoader)
+    return {f"{o['kind']}/{o['metadata']['name']}": o for o in objects if o}
 
 
 def pod_spec(objects, component):
