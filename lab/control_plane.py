@@ -29,10 +29,15 @@ class ControlPlane:
     On loopback (no `host`) it needs no privileges, and is for plain Node objects: they get no
     `not-ready` taint, and pods need no service account. On a `host`, kubelets can join. Either way
     this process reaches it at `url`, or with `kubeconfig`, as an administrator.
+
+    `options` are further flags for the API server.
     """
 
-    def __init__(self, directory: Path, host: Host | None = None) -> None:
+    def __init__(
+        self, directory: Path, host: Host | None = None, options: Sequence[str] = ()
+    ) -> None:
         self.directory = directory
+        self._options = options
         self.kubeconfig = directory / "admin.kubeconfig"
         # The same, for programs that run in the host's network.
         self.internal_kubeconfig = directory / "internal.kubeconfig"
@@ -49,7 +54,8 @@ class ControlPlane:
     def __enter__(self) -> Self:
         try:
             self._write_credentials()
-            self._start_api_server(self._start_etcd())
+            self._etcd = self._start_etcd()
+            self.start_api_server()
         except BaseException:
             self._processes.close()
             raise
@@ -225,16 +231,17 @@ class ControlPlane:
         )
         return clients
 
-    def _start_api_server(self, etcd: str) -> None:
+    def start_api_server(self) -> None:
+        """Entering does this. Call it again after `api_server.stop()`."""
         without_kubelets = flags(
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
             endpoint_reconciler_type="none",  # A loopback address cannot be an endpoint.
         )
-        server = self.start(
+        self.api_server = self.start(
             "kube-apiserver",
             programs.find("kube-apiserver"),
             *flags(
-                etcd_servers=etcd,
+                etcd_servers=self._etcd,
                 bind_address=self._address,
                 advertise_address=self._address,
                 secure_port=self._port,
@@ -249,8 +256,9 @@ class ControlPlane:
                 kubelet_preferred_address_types="InternalIP",
             ),
             *([] if self._host else without_kubelets),
+            *self._options,
         )
-        server.wait_until(
+        self.api_server.wait_until(
             lambda: (
                 self.request("GET", "/readyz") and self.request("GET", "/api/v1/namespaces/default")
             ),

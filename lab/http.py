@@ -22,6 +22,7 @@ def request(
     token: str | None = None,
     content_type: str = "application/json",
     tls: ssl.SSLContext | None = None,
+    timeout: float = 30,
 ) -> Any:
     """Send `body` as JSON. Return the reply, decoded if it is JSON, or raise `HttpError`."""
     headers = {"Content-Type": content_type}
@@ -31,7 +32,9 @@ def request(
     no_proxy = urllib.request.ProxyHandler({})
     opener = urllib.request.build_opener(no_proxy, urllib.request.HTTPSHandler(context=tls))
     try:
-        reply = opener.open(urllib.request.Request(url, data, headers, method=method), timeout=30)
+        reply = opener.open(
+            urllib.request.Request(url, data, headers, method=method), None, timeout
+        )
     except urllib.error.HTTPError as error:
         with error:
             raise HttpError(f"{method} {url}", error.code, error.read().decode()) from None

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -36,8 +36,12 @@ def start_node(
     dns_address: str,
     image_store: Path,
     cpus: int | None,
+    kubelet: Mapping[str, object],
 ) -> Daemon:
-    """Start a node named like `host`. It ends, with all its pods, when the host is closed."""
+    """Start a node named like `host`. It ends, with all its pods, when the host is closed.
+
+    `kubelet` holds further fields of its configuration.
+    """
     (directory / "cni").mkdir(parents=True)
     _share_images(image_store, directory / "containerd")
     (directory / "kubeconfig").symlink_to(kubeconfig)
@@ -45,7 +49,7 @@ def start_node(
         _CONTAINERD.format(directory=directory, sandbox_image=images.BUSYBOX)
     )
     (directory / "cni/lab.conflist").write_text(json.dumps(_cni_config(pod_ranges)))
-    kubelet_config = _kubelet_config(directory, dns_address, cpus)
+    kubelet_config = {**_kubelet_config(directory, dns_address, cpus), **kubelet}
     (directory / "kubelet.json").write_text(json.dumps(kubelet_config))
     (directory / "kube-proxy.json").write_text(json.dumps(_kube_proxy_config(host)))
     host.sysctl("net.ipv4.ip_forward", "1")

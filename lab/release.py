@@ -88,12 +88,7 @@ def install(
     control_plane.apply(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": labels}}
     )
-    options = [f"--namespace={NAMESPACE}"]
-    for name, content in ("images", _LAB_IMAGES), ("chosen", values or {}):
-        path = control_plane.directory / f"values-{name}.json"
-        path.write_text(json.dumps(content))
-        options.append(f"--values={path}")
-    control_plane.helm("upgrade", "--install", NAME, CHART, *options)
+    apply_chart(control_plane, values or {})
     try:
         wait_for(lambda: _is_rolled_out(control_plane), "netcost's pods to be ready", 120)
     except TimeoutError as error:
@@ -101,6 +96,16 @@ def install(
         error.add_note(f"The pods' logs are in {control_plane.directory}/*/pods")
         raise
     return Release(cluster, cluster.service_url(NAMESPACE, f"{NAME}-exporter"))
+
+
+def apply_chart(control_plane: ControlPlane, values: Mapping[str, object]) -> None:
+    """Install or upgrade, and wait for nothing."""
+    options = [f"--namespace={NAMESPACE}"]
+    for name, content in ("images", _LAB_IMAGES), ("chosen", values):
+        path = control_plane.directory / f"values-{name}.json"
+        path.write_text(json.dumps(content))
+        options.append(f"--values={path}")
+    control_plane.helm("upgrade", "--install", NAME, CHART, *options)
 
 
 def _is_rolled_out(control_plane: ControlPlane) -> bool:

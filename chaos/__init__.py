@@ -1,0 +1,1 @@
+"""Faults, churn and uninstalling on the lab cluster, judged from outside; see `make chaos`."""
