@@ -8,7 +8,7 @@ import time
 from collections import OrderedDict
 from datetime import UTC, datetime
 
-from netcost.errors import NetcostError
+from netcost.errors import NetcostError, RefusedError
 from netcost.kube.api import KubeApi
 from netcost.model.objects import Metadata, Pod
 
@@ -21,6 +21,8 @@ _REPEAT_SECONDS = 1800.0
 _MESSAGE_LENGTH = 1024
 _PAUSE_SECONDS = 0.02
 """Between writes: an outage that touches every pod must not flood the API server."""
+_RETRY_SECONDS = 1.0
+_MOST_TRIES = 60
 
 
 def new_event(
@@ -71,9 +73,20 @@ class EventRecorder:
 
     async def run(self) -> None:
         while True:
-            namespace, event = await self._queue.get()
+            await self._write(*await self._queue.get())
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _write(self, namespace: str, event: object) -> None:
+        """It outlasts an outage, which is just when applications have something to be told."""
+        for tries in range(1, _MOST_TRIES + 1):
             try:
                 await self._api.call("POST", f"/api/v1/namespaces/{namespace}/events", body=event)
+                return
             except NetcostError as error:
-                log.warning("cannot write an event in %s: %s", namespace, error)
-            await asyncio.sleep(_PAUSE_SECONDS)
+                status = error.status if isinstance(error, RefusedError) else 503
+                if status == 409:  # An earlier try has arrived after all.
+                    return
+                if tries == _MOST_TRIES or (status < 500 and status != 429):
+                    log.warning("cannot write an event in %s: %s", namespace, error)
+                    return
+            await asyncio.sleep(_RETRY_SECONDS)

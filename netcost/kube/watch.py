@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import random
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
@@ -19,7 +21,10 @@ log = logging.getLogger(__name__)
 _PAGE_SIZE = 500
 _OBJECTS_A_TURN = 25
 """Of a list. Then other tasks run, since a large one takes seconds."""
-_LONGEST_PAUSE_SECONDS = 8.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 4.0
+_MISSING_PAUSE_SECONDS = 8.0
+_DENIAL_SECONDS = 10.0
+"""An API server that has just started denies everything until it has read the roles."""
 
 
 class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "more": "continue"}):
@@ -100,7 +105,7 @@ class Watch(Generic[T]):
         on_change: Callable[[T | None, T | None], None] = lambda old, new: None,
         query: Mapping[str, str] | None = None,
         optional: bool = False,
-        renew_seconds: int = 45,
+        renew_seconds: int = 16,
     ) -> None:
         self.objects: dict[str, T] = {}
         self.synced = asyncio.Event()
@@ -112,28 +117,38 @@ class Watch(Generic[T]):
         self._query = dict(query or {})
         self._optional = optional
         self._missing = False
+        self._denied_since = math.inf
         self._renew_seconds = renew_seconds
         self._version = ""
 
     async def run(self) -> None:
-        pause = 0.25
+        pause = _FIRST_PAUSE_SECONDS
         while True:
+            began = time.monotonic()
             try:
                 if not self._version:
                     await self._list()
                 await self._follow()
-                pause = 0.25
+                pause, self._denied_since = _FIRST_PAUSE_SECONDS, math.inf
+                if time.monotonic() - began > self._renew_seconds / 2:
+                    continue  # It ran its course, and a pause would only hold up the next change.
             except (NetcostError, msgspec.DecodeError) as error:
                 # 410: our version is too old. 504: too new, for a server restored from a backup.
                 status = error.status if isinstance(error, RefusedError) else None
                 if status in (410, 504):
                     self._version = ""
-                elif self._optional and status in (403, 404):
+                elif self._optional and (status == 404 or (status == 403 and self._is_denied())):
                     self._go_without(error if status == 403 else None)
                 else:
                     log.warning("watching %s: %s", self._path, error)
-                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                longest = _MISSING_PAUSE_SECONDS if self._missing else _LONGEST_PAUSE_SECONDS
+                pause = min(2 * pause, longest)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    def _is_denied(self) -> bool:
+        """Notes a denial. Objects such as disruption budgets must not vanish over a brief one."""
+        self._denied_since = min(self._denied_since, time.monotonic())
+        return not self.objects or time.monotonic() - self._denied_since >= _DENIAL_SECONDS
 
     def _go_without(self, denial: Exception | None) -> None:
         if denial and not self._missing:
@@ -157,7 +172,7 @@ class Watch(Generic[T]):
             self._remove(key)
         async for found in _in_turns(changed):
             self._put(found)
-        self._version, self._missing = page.metadata.version, False
+        self._version, self._missing, self._denied_since = page.metadata.version, False, math.inf
         self.synced.set()
 
     async def _follow(self) -> None:

@@ -57,6 +57,13 @@ class Check(Struct, frozen=True, kw_only=True):
     detail: str
 
 
+class WorkloadsCheck(Check, frozen=True, kw_only=True):
+    """Only the command makes it."""
+
+    workloads: list[str]
+    """Those that name netcost's scheduler, each as `Kind namespace/name`."""
+
+
 class FindingsDocument(Struct, frozen=True, kw_only=True):
     """The faults, worst first."""
 

@@ -45,7 +45,8 @@ def test_what_csv_cannot_show_is_skipped(netcost, write):
     lines = result.out.splitlines()
     assert (result.status, lines[0]) == (0, "No fault found on 4 measured links.")
     assert [line.split()[:2] for line in lines[3:]] == [
-        [name, "skipped"] for name in ("icmp", "iperf3", "gpus", "rbac", "rival_scheduler")
+        [name, "skipped"]
+        for name in ("icmp", "iperf3", "gpus", "rbac", "rival_scheduler", "workloads")
     ]
 
 

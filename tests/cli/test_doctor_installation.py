@@ -141,6 +141,71 @@ def test_rivals_are_found_by_name_option_and_configuration(installed, check):
     ]
 
 
+def test_the_workloads_that_name_the_scheduler_are_listed(installed, check, netcost, write):
+    assert check("workloads")["workloads"] == []
+
+    def template(scheduler="netcost-scheduler", **spec):
+        spec |= {"schedulerName": scheduler, "containers": [{"name": "c", "image": "c"}]}
+        return {"metadata": {"labels": {"app": "x"}}, "spec": spec}
+
+    def add(path, name, spec, owner=None, labels=None):
+        owners = (
+            [{"apiVersion": "v1", "kind": owner[0], "name": owner[1], "uid": "1"}] if owner else []
+        )
+        metadata = {"name": name, "ownerReferences": owners, "labels": labels}
+        root, _, plural = path.rpartition("/")
+        body = {"metadata": metadata, "spec": spec}
+        installed.request("POST", f"{root}/namespaces/default/{plural}", body)
+
+    apps, pods, selector = "/apis/apps/v1", "/api/v1/pods", {"matchLabels": {"app": "x"}}
+    ours = {"selector": selector, "template": template()}
+    theirs = {"selector": selector, "template": template("default-scheduler")}
+    job = {"spec": {"template": template("setpodnet-scheduler", restartPolicy="Never")}}
+    add(f"{apps}/deployments", "scaled-down", ours | {"replicas": 0})
+    add(f"{apps}/deployments", "web", ours)
+    add(f"{apps}/replicasets", "web-1", ours, owner=("Deployment", "web"))
+    add(pods, "web-1-a", template()["spec"], owner=("ReplicaSet", "web-1"))
+    add(f"{apps}/deployments", "has-left", theirs)
+    add(f"{apps}/replicasets", "former", ours | {"replicas": 0}, owner=("Deployment", "has-left"))
+    add("/apis/batch/v1/cronjobs", "nightly", {"schedule": "@daily", "jobTemplate": job})
+    add(pods, "trainer-0", template()["spec"], owner=("PyTorchJob", "trainer"))
+    add(pods, "bare", template()["spec"])
+    add(pods, "foreign", theirs["template"]["spec"])
+    add(pods, "placeholder", template()["spec"], labels={"netcost.io/placeholder": "x"})
+
+    expected = [
+        "CronJob default/nightly",
+        "Deployment default/scaled-down",
+        "Deployment default/web",
+        "Pod default/bare",
+        "PyTorchJob default/trainer",
+    ]
+    found = check("workloads")
+    assert (found["state"], found["workloads"]) == ("passed", expected)
+    snapshot = write(network().to_json())
+    table = netcost("doctor", "--from", snapshot, "--kubeconfig", installed.kubeconfig).out
+    assert [line.strip() for line in table.splitlines()[-5:]] == expected
+
+
+def test_unlabel_removes_just_the_labels_that_it_is_asked_to(installed, netcost):
+    own = {"team": "violating", "topology.kubernetes.io/zone": "a"}
+    topology = {"topology.netcost.io/rack": "rack-1"}
+    policies = {"calm": "violating", "telemetry.aware.scheduling.calm/hot": "yes"}
+    installed.add_node("plain")
+    installed.add_node("marked", labels=own | topology | policies)
+    installed.kubectl("annotate", "node", "marked", "netcost.io/violated-policies=calm")
+
+    def unlabel(*flags):
+        result = netcost("unlabel", "--kubeconfig", installed.kubeconfig, *flags)
+        metadata = installed.request("GET", "/api/v1/nodes/marked")["metadata"]
+        left = {*metadata["labels"], *metadata.get("annotations", ())}
+        return result.out, left - {"kubernetes.io/hostname", "kubernetes.io/os"}
+
+    assert netcost("unlabel").status == 2
+    assert unlabel("--policies") == ("Removed labels from 1 node.\n", {*own, *topology})
+    assert unlabel("--policies", "--topology") == ("Removed labels from 1 node.\n", {*own})
+
+
 def test_a_real_rival_outside_the_cluster_is_found_by_its_events(installed, check):
     own = {
         "metadata": {"name": "own"},

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from netcost.errors import ConnectionFailedError, InputError
+from netcost.kube import watch as watch_module
 from netcost.kube.api import KubeApi
 from netcost.kube.watch import Watch, list_objects
 from netcost.model.addresses import Endpoint
@@ -24,13 +25,16 @@ class ScriptedServer:
 
     def __init__(self, directory):
         self.nodes, self.scripts, self.watched_from = [], [], []
-        self.token = "first"
+        self.token, self.denials = "first", 0
         self.token_file, self.kubeconfig = directory / "token", directory / "kubeconfig"
         self.token_file.write_text("first\n")
 
     async def answer(self, request):
         if request.headers.get("Authorization") != f"Bearer {self.token}":
             return web.json_response({"message": "Unauthorized"}, status=401)
+        if self.denials:
+            self.denials -= 1
+            return web.json_response({"message": "Forbidden"}, status=403)
         if "watch" not in request.query:
             at = int(request.query.get("continue", 0))
             more = str(at + 1) if at + 1 < len(self.nodes) else ""
@@ -97,6 +101,20 @@ async def test_a_rotated_token_file_is_read_again(server, watch):
     async with running(watch.run()):
         await eventually(watch.synced.is_set)
     assert server.changes == [(None, "a")]
+
+
+async def test_only_a_lasting_denial_empties_an_optional_kind(server, watch, monkeypatch):
+    monkeypatch.setattr(watch_module, "_FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(watch_module, "_LONGEST_PAUSE_SECONDS", 0.001)
+    server.nodes, server.scripts, watch._optional = [node("a")], [[]] * 100_000, True
+    async with running(watch.run()):
+        await watch.synced.wait()
+        server.denials = 3
+        await eventually(lambda: not server.denials)
+        assert server.changes == [(None, "a")]
+        monkeypatch.setattr(watch_module, "_DENIAL_SECONDS", 0.02)
+        server.denials = 100_000
+        await eventually(lambda: not watch.objects)
 
 
 async def test_an_object_that_cannot_be_read_does_not_stop_the_others(server, watch):

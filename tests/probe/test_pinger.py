@@ -190,3 +190,14 @@ def test_an_echo_that_is_told_of_its_peer_late_shows_no_loss(simulation):
     simulation.assign(1)
     latency = simulation.run(10)
     assert (latency.method, latency.loss_ratio) == ("udp", 0)
+
+
+def test_an_answer_that_is_read_late_keeps_its_age(monkeypatch):
+    simulation = Simulation(monkeypatch)
+    simulation.run(20)
+    while simulation.sent[-1][0] != simulation.now or not simulation.pinger._unanswered:
+        simulation.now = simulation._next_tick
+        simulation.pinger._tick()
+    simulation.now += 300  # The probe was frozen, with that answer in its socket.
+    (link,) = simulation.pinger.report()
+    assert link.latency.age_seconds == pytest.approx(300, abs=0.01)

@@ -2,6 +2,8 @@
 
 import gzip
 import pickle
+import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -96,6 +98,15 @@ def test_a_large_snapshot_is_read_by_a_process_that_may_die(sparse, monkeypatch)
     assert (bool(delegated.network.snapshot.links), delegated.taken_at) == (False, 7)
     for found in delegated, stood_in:
         assert_like_matrices(found.reach, Network(sparse), ["node-0003"], found.network.names)
+
+
+def test_a_process_that_hangs_is_given_up(sparse, monkeypatch):
+    monkeypatch.setattr(digester, "LARGE_BYTES", 0)
+    monkeypatch.setattr(digester, "_LONGEST_SECONDS", 0.05)
+    reader, pipe = digester.Digester(), subprocess.PIPE
+    reader._process = hung = subprocess.Popen(["sleep", "60"], stdin=pipe, stdout=pipe)
+    assert reader.digest(gzip.compress(sparse.to_json()), 7, 0).taken_at == 7
+    assert hung.returncode == -signal.SIGKILL
 
 
 def contents(cluster):

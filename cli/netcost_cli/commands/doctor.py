@@ -67,7 +67,7 @@ async def _fetch(url: str) -> FindingsDocument:
 def _check_cluster(kubeconfig: Path | None, *, wanted: bool) -> list[Outcome]:
     if not wanted:
         reason = "give --kubeconfig to check a cluster beside a file"
-        return [skipped("rbac", reason), skipped("rival_scheduler", reason)]
+        return [skipped(name, reason) for name in ("rbac", "rival_scheduler", "workloads")]
     # The Kubernetes client takes long to import, and an answer from a file does without it.
     from netcost_cli.installation.checks import check_cluster
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from netcost.model.findings import Finding, FindingsDocument
+from netcost.model.findings import Finding, FindingsDocument, WorkloadsCheck
 from netcost.model.units import format_duration
 from netcost_cli.display.terminal import columns, counted, plain
 
@@ -34,6 +34,10 @@ def print_findings(console: Console, document: FindingsDocument) -> None:
     )
     console.print()
     console.print(columns(["CHECK", "RESULT", "DETAIL"], rows))
+    for check in document.checks:
+        if isinstance(check, WorkloadsCheck) and check.workloads:
+            console.print("\nThese name netcost's scheduler, and get no new pod placed without it:")
+            console.print(Text("\n").join(plain(f"  {title}") for title in check.workloads))
 
 
 def _described(number: int, finding: Finding, now: datetime) -> Text:

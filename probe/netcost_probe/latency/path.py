@@ -65,7 +65,8 @@ class Path:
         self._count(self._answers, now)
         if rtt is not None:
             self._rtts.append((sent_at, rtt))
-            self._measured_at = now
+            # An answer may be read late, even minutes late by a probe that was frozen.
+            self._measured_at = min(now, max(self._measured_at, sent_at + rtt))
 
     def alive(self, *, sent_at: float, now: float) -> None:
         """An answer that is no sample."""

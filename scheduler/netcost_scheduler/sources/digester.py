@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 LARGE_BYTES = 128 * 1024
 """Gzipped, that is about 4,000 links."""
+_LONGEST_SECONDS = 60.0
+"""Then the process counts as hung. It would else keep every later snapshot out."""
 
 
 class Digester:
@@ -55,8 +57,13 @@ class Digester:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        _send((packed, taken_at, age), cast(IO[bytes], process.stdin))
-        answer: Measurements | str = pickle.load(cast(IO[bytes], process.stdout))
+        watchdog = threading.Timer(_LONGEST_SECONDS, process.kill)
+        watchdog.start()
+        try:
+            _send((packed, taken_at, age), cast(IO[bytes], process.stdin))
+            answer: Measurements | str = pickle.load(cast(IO[bytes], process.stdout))
+        finally:
+            watchdog.cancel()
         if isinstance(answer, str):
             raise InputError(answer)
         return answer
