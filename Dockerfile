@@ -22,11 +22,15 @@ FROM builder AS probe-dependencies
 COPY probe/requirements.txt ./
 RUN pip install --constraint constraints.txt --requirement requirements.txt
 
-FROM builder AS all-dependencies
+# A stage of its own, so that no other change to pyproject.toml has them all installed again.
+FROM builder AS all-requirements
 COPY pyproject.toml ./
 RUN python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
-        < pyproject.toml > requirements.txt \
-    && pip install --constraint constraints.txt --requirement requirements.txt
+        < pyproject.toml > requirements.txt
+
+FROM builder AS all-dependencies
+COPY --from=all-requirements /src/requirements.txt ./
+RUN pip install --constraint constraints.txt --requirement requirements.txt
 
 # netcost gets a layer of its own, so that nodes pull only that when the source changes.
 FROM builder AS package

@@ -25,8 +25,12 @@ def run_campaign(
     history, arrivals, dice = stage.history, Arrivals(stage, seed), random.Random(seed)
     have_nodes_labelled(stage)
     arrivals.add_waiting()
-    look_at_pods = partial(observing.look_at_pods, stage, arrivals.deleted)
-    with observing.repeating(arrivals.step, look_at_pods, partial(observing.look_at_matrix, stage)):
+    with observing.repeating(
+        arrivals.step,
+        partial(observing.look_at_pods, stage, arrivals.deleted),
+        partial(observing.look_at_matrix, stage),
+        partial(observing.keep_logs, stage),
+    ):
         recovered, lacking = wait_for_recovery(stage, time.time(), 120)
         if recovered == math.inf:
             raise TimeoutError(f"before any fault, waited in vain for {lacking}")

@@ -79,4 +79,6 @@ class History:
     blackouts: list[Blackout] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
+    tracebacks: dict[str, float] = field(default_factory=dict)
+    """By the log of one of netcost's containers, when its first traceback was written."""
     ended: float = math.inf

@@ -88,6 +88,12 @@ def one_replica_acts(history: History, limit: float) -> Breaches:
                 yield write.at, f"{write.replica} wrote to {write.name} without the Lease"
 
 
+def nothing_crashes(history: History, limit: float) -> Breaches:
+    """The kubelet restarts a container so quickly that nothing else would show it."""
+    for log, at in history.tracebacks.items():
+        yield at, f"{log} has a traceback"
+
+
 INVARIANTS: dict[str, Callable[[History, float], Breaches]] = {
     "recovery": recovers,
     "partly bound": none_partly_bound,
@@ -95,6 +101,7 @@ INVARIANTS: dict[str, Callable[[History, float], Breaches]] = {
     "stale": nothing_stale,
     "default scheduler": others_unaffected,
     "one replica acts": one_replica_acts,
+    "crash": nothing_crashes,
 }
 
 

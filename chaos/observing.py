@@ -1,6 +1,7 @@
 """Writes the history from what anyone could see: the API server, and the exporter's HTTP."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Container, Iterator
@@ -13,8 +14,11 @@ from typing import Any
 from chaos.arrivals import PODS
 from chaos.history import Reading, Write
 from chaos.stage import AUDIT_LOG, Stage
+from lab.release import NAMESPACE
 
 _PAUSE_SECONDS = 0.3
+_POD_LOGS = "netcost-logs"
+_TRACEBACK = re.compile(r"^(\S+) .*Traceback \(most recent call last\)", re.MULTILINE)
 
 
 @contextmanager
@@ -65,8 +69,18 @@ def reading_of(matrix: Any, asked: float) -> Reading:
     return Reading(asked, generated, measured)
 
 
+def keep_logs(stage: Stage) -> None:
+    """The kubelet deletes those of former containers, so each gets a second name."""
+    directory = stage.control_plane.directory
+    (kept := directory / _POD_LOGS).mkdir(exist_ok=True)
+    for log in directory.glob(f"*/pods/{NAMESPACE}_*/*/*.log"):
+        pod = log.parts[-3].split("_")[1]
+        with suppress(FileExistsError, FileNotFoundError):
+            (kept / f"{log.parts[-5]}_{pod}_{log.parts[-2]}_{log.name}").hardlink_to(log)
+
+
 def finish(stage: Stage) -> None:
-    """Adds what the API server has recorded by itself."""
+    """Adds what the API server and the kubelets have recorded by themselves."""
     history = stage.history
     history.ended = time.time()
     events = stage.items("/api/v1/namespaces/default/events?fieldSelector=reason=PartiallyPlaced")
@@ -75,6 +89,9 @@ def finish(stage: Stage) -> None:
         history.excused.setdefault(event["involvedObject"]["name"], at)
     lines = (stage.control_plane.directory / AUDIT_LOG).read_text().splitlines()
     history.writes = [write for line in lines if (write := write_of(line))]
+    for log in (stage.control_plane.directory / _POD_LOGS).iterdir():
+        if traceback := _TRACEBACK.search(log.read_text(errors="replace")):
+            history.tracebacks[log.name] = _seconds(traceback[1])
     if not (history.readings and any(x.resource == "pods/binding" for x in history.writes)):
         raise RuntimeError("no matrix or no binding was seen, so there is nothing to judge")
 

@@ -60,8 +60,11 @@ async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
         async with asyncio.TaskGroup() as group:
             for loop in loops:
                 group.create_task(loop)
-    except* NetcostError as errors:
-        raise errors.exceptions[0] from None
+    except ExceptionGroup as errors:
+        # Not `except*`: before Python 3.11.4, as in Debian 12, what is raised there is wrapped.
+        if all(isinstance(error, NetcostError) for error in errors.exceptions):
+            raise errors.exceptions[0] from None
+        raise
 
 
 def run_until_signalled(service: Coroutine[Any, Any, None]) -> None:

@@ -114,6 +114,11 @@ def test_a_former_leader_that_writes(history):
     assert broken(history) == {"one replica acts"}
 
 
+def test_a_container_that_crashes(history):
+    history.tracebacks["probe_0.log"] = 11
+    assert broken(history) == {"crash"}
+
+
 def test_recovery_needs_a_new_application_and_every_earlier_pod(history):
     assert list(unbound_pods(history, since=50)) == ["a new application"]
     history.pods["new"] = Pod("new", "netcost", created=51, application="new", bound=52)
