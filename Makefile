@@ -1,4 +1,4 @@
-# Every target sets up what it needs. ARGS goes to the demo or to pytest.
+# Every target sets up what it needs. ARGS goes to the demo, to pytest or to the campaign of faults.
 
 PYTHON ?= python3
 VENV := .venv
@@ -14,7 +14,7 @@ export PATH := $(CURDIR)/.tools/kubernetes$(KUBERNETES:%=-%)/bin:$(PATH):/usr/sb
 PLATFORMS ?= linux/amd64,linux/arm64
 TAG ?= $(shell sed -n 's/^appVersion: //p' daemonset/chart/Chart.yaml)
 
-.PHONY: help demo test test-quick lint format tools manifest constraints images
+.PHONY: help demo test test-quick chaos lint format tools manifest constraints images
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -28,6 +28,9 @@ test: $(VENV)/installed-dev tools ## Run every test; KUBERNETES=1.30.3 chooses t
 
 test-quick: $(VENV)/installed-dev ## Run the tests that need no network or cluster
 	$(BIN)/pytest -m "not network and not cluster and not slow" $(ARGS)
+
+chaos: $(VENV)/installed tools ## Break a real cluster on this machine 100 times, and judge netcost
+	$(BIN)/python -m chaos $(ARGS)
 
 lint: $(VENV)/installed-dev ## Check style, types and import rules
 	$(BIN)/ruff check .

@@ -764,15 +764,18 @@ spec:
           ports:
             - {name: http, containerPort: 2024}
           startupProbe:
-            httpGet: {path: /healthz, port: http, scheme: HTTP}
+            httpGet: {path: /healthz, port: http}
             periodSeconds: 2
             failureThreshold: 60
+          # Pods wait while it hangs, so this is quick. One that hangs would not heed SIGTERM.
           livenessProbe:
-            httpGet: {path: /healthz, port: http, scheme: HTTP}
-            timeoutSeconds: 5
-            failureThreshold: 6
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 3
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 2
           readinessProbe:
-            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            httpGet: {path: /readyz, port: http}
             periodSeconds: 3
             timeoutSeconds: 3
           volumeMounts:

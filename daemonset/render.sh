@@ -13,4 +13,5 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 YAML
-"${HELM:-helm}" template netcost "$(dirname "$0")/chart" --namespace netcost --kube-version 1.34.3 "$@"
+"${HELM:-helm}" template netcost "$(dirname "$0")/chart" --namespace netcost --kube-version 1.34.3 \
+    --no-hooks "$@"

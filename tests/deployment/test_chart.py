@@ -357,3 +357,28 @@ def test_the_api_server_accepts_all_objects_and_their_pods_as_restricted(control
         admit(pod_spec(objects, component))
     with pytest.raises(OSError, match="violates PodSecurity"):
         admit(pod_spec(render({"probe": {"hostNetwork": True}}), "probe"))
+
+
+@pytest.mark.parametrize(("replicas", "port"), [(1, 10259), (2, 2024)])
+def test_an_extender_that_hangs_is_soon_restarted_and_a_standby_gets_its_lease(replicas, port):
+    spec = pod_spec(render({"scheduler": {"replicas": replicas}}), "scheduler")
+    extender, kube_scheduler = (container["livenessProbe"] for container in spec["containers"])
+    noticed = extender["periodSeconds"] + extender["failureThreshold"] * extender["timeoutSeconds"]
+    assert noticed + extender["terminationGracePeriodSeconds"] <= 20
+    assert kube_scheduler["httpGet"]["port"] == port
+    assert ("topologySpreadConstraints" in spec) == (replicas > 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ({}, None),
+        ({"exporter": {"topologyLabels": True}}, ["--topology"]),
+        ({"scheduler": {"policies": {"nodeLabels": True}}}, ["--policies"]),
+    ],
+)
+def test_uninstalling_runs_a_pod_only_if_there_are_labels_to_remove(values, flags):
+    objects = render(values, "--no-hooks=false")
+    assert "Lease/netcost-scheduler" in objects.keys() - objects_in(MANIFEST.read_text()).keys()
+    job = objects.get("Job/netcost-unlabel")
+    assert (job and job["spec"]["template"]["spec"]["containers"][0]["args"][1:]) == flags

@@ -1,4 +1,5 @@
 {{- if .Values.scheduler.enabled }}
+{{- $hasStandby := gt (int .Values.scheduler.replicas) 1 }}
 {{- $scheduler := list . "scheduler" }}
 {{- $features := include "netcost.features" . | fromYaml -}}
 apiVersion: v1
@@ -43,6 +44,16 @@ spec:
         checksum/kube-scheduler: {{ include "netcost.kubeSchedulerConfig" . | sha256sum | quote }}
     spec:
       {{- include "netcost.podSpec" $scheduler | nindent 6 }}
+      {{- if $hasStandby }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "netcost.selector" $scheduler | nindent 14 }}
+      {{- end }}
       securityContext:
         {{- include "netcost.podSecurity" . | nindent 8 }}
       containers:
@@ -86,7 +97,21 @@ spec:
             - {name: NUMBA_CACHE_DIR, value: /tmp/numba}
           ports:
             - {name: http, containerPort: 2024}
-          {{- include "netcost.healthChecks" "HTTP" | nindent 10 }}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          # Pods wait while it hangs, so this is quick. One that hangs would not heed SIGTERM.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 3
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 2
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
           volumeMounts:
             {{- include "netcost.volumeMounts" . | nindent 12 }}
             - {name: token, mountPath: /var/run/secrets/netcost, readOnly: true}
@@ -104,9 +129,20 @@ spec:
           resources:
             {{- .Values.scheduler.kubeScheduler.resources | default dict | toYaml | nindent 12 }}
           livenessProbe:
+            {{- if $hasStandby }}
+            # The extender's health, or it would keep the Lease beside one that hangs or keeps
+            # crashing. If it hangs itself, the Lease runs out.
+            httpGet: {path: /healthz, port: 2024}
+            initialDelaySeconds: 10
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 3
+            terminationGracePeriodSeconds: 5
+            {{- else }}
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
+            {{- end }}
           readinessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
             periodSeconds: 3
