@@ -103,6 +103,21 @@ async def test_a_rotated_token_file_is_read_again(server, watch):
     assert server.changes == [(None, "a")]
 
 
+async def test_a_pods_rotated_token_is_read_before_the_old_one_expires(tmp_path, monkeypatch):
+    (token := tmp_path / "token").write_text("first")
+    for name in "SERVICE_TOKEN_FILENAME", "SERVICE_CERT_FILENAME":
+        monkeypatch.setattr(f"kubernetes.aio.config.incluster_config.{name}", str(token))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    api = KubeApi()
+    await api._load_configuration()
+    token.write_text("second")
+    assert await api._credentials() == {"Authorization": "bearer first"}
+    api._loaded_at -= 60  # The kubelet rotates it at least two minutes early.
+    assert await api._credentials() == {"Authorization": "bearer second"}
+
+
 async def test_only_a_lasting_denial_empties_an_optional_kind(server, watch, monkeypatch):
     monkeypatch.setattr(watch_module, "_FIRST_PAUSE_SECONDS", 0.001)
     monkeypatch.setattr(watch_module, "_LONGEST_PAUSE_SECONDS", 0.001)
