@@ -8,6 +8,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from netcost.errors import InputError, NetcostError
+from netcost_cli.logs import guard_warnings
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -80,6 +81,7 @@ def netcost() -> None:
 def main() -> None:
     # NumPy would start a thread for each of the node's cores, and ours are small matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    guard_warnings()
     try:
         sys.exit(netcost.main(prog_name="netcost", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -89,6 +91,8 @@ def main() -> None:
         _fail(error.format_message())
     except NetcostError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("out of memory; give it more, or a smaller input")
     except click.Abort:
         sys.exit(INTERRUPTED)
 

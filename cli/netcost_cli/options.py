@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import logging
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +10,7 @@ import click
 
 from netcost.model import labels, units
 from netcost_cli import connection
+from netcost_cli.logs import start_logging
 from netcost_cli.values import URL, bounded
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,12 +47,7 @@ def exporter(command: F) -> F:
 
 
 def _start_logging(_: click.Context, __: click.Parameter, level: str) -> None:
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(
-        level=level.upper(),
-        format="%(asctime)s %(levelname)s %(message)s",
-        datefmt="%Y-%m-%dT%H:%M:%SZ",
-    )
+    start_logging(level)
 
 
 log_level = click.option(

@@ -10,6 +10,7 @@ from itertools import islice
 
 from netcost.errors import InputError
 from netcost.formats.numbers import DecimalMark, decimal_mark, parse_amount
+from netcost.model.spelling import spelt_out
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
@@ -17,7 +18,12 @@ _END = "\n# end"
 """A comment, unless an open quote swallows it with all the rows before it."""
 _NO_VALUE = {"-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 # A spreadsheet would run the first kind as a formula, and respell the others as numbers.
-_NOT_KEPT_AS_TEXT = re.compile(r"[-+=@'#\s].*|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}", re.DOTALL)
+_NOT_KEPT_AS_TEXT = re.compile(
+    r"""[-+=@'"#\s\uff0b\uff0d\uff1d\uff20].*"""
+    r"|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}|\d+[-/:]\d+([-/:]\d+)?"
+)
+# Where the comma is the decimal mark, a spreadsheet begins a cell after each semicolon.
+_INNER_FORMULA = r"""(?=[ "']*+[-+=@])"""
 
 _Record = tuple[int, list[str]]
 
@@ -103,13 +109,18 @@ def format_rows(header: Sequence[str], rows: Iterable[Mapping[str, str | float |
 
 def _format_cell(value: str | float | None) -> str:
     if isinstance(value, str):
-        return f"'{value}" if _NOT_KEPT_AS_TEXT.fullmatch(value) else value
+        text = re.sub(f";{_INNER_FORMULA}", ";'", spelt_out(value))
+        text = f"{text[:-1]}\\x20" if text.endswith(" ") else text
+        return f"'{text}" if _NOT_KEPT_AS_TEXT.fullmatch(text) else text
     return "" if value is None else f"{value:.12g}"
 
 
 def _unguarded(cell: str) -> str:
     """Without either of the marks that make a spreadsheet keep a cell as text."""
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    cell = cell.removeprefix("'")
+    return re.sub(f";'{_INNER_FORMULA}", ";", cell) if ";" in cell else cell
 
 
 def _records(text: str, delimiter: str, origin: str) -> Iterator[_Record]:
@@ -132,7 +143,7 @@ def _records(text: str, delimiter: str, origin: str) -> Iterator[_Record]:
 def _find_header(text: str, columns: Sequence[Column], origin: str) -> tuple[str, int, list[str]]:
     """The delimiter is whichever one splits an early row into the required names."""
     required = [column.name for column in columns if column.required]
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
+    declared = re.match(r'"?sep=([^"\r\n])', text, re.IGNORECASE)
     candidates = [
         (delimiter, line, cells)
         for delimiter in (declared[1] if declared else _DELIMITERS)

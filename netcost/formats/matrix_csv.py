@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from netcost.errors import InputError
 from netcost.formats.csv import Column, Row, format_rows, parse_rows
 from netcost.model.api import BandwidthState, LatencyState
-from netcost.model.measurements import Bandwidth, Gpu, Latency, Load
+from netcost.model.measurements import SHORTEST_RTT_SECONDS, Bandwidth, Gpu, Latency, Load
 from netcost.model.snapshot import Link, MeasuredNode, Snapshot
 from netcost.model.units import MBIT
 from netcost.network.cost import gpu_utilization
@@ -115,7 +115,7 @@ def _latency(row: Row) -> Latency | None:
     packets = _within(row, "packets", 0, 1e15)
     return Latency(
         reachable=True,
-        rtt_seconds=rtt_ms / 1e3,
+        rtt_seconds=max(rtt_ms / 1e3, SHORTEST_RTT_SECONDS),
         loss_ratio=loss,
         packets=None if packets is None else round(packets),
         mtu_black_hole=_state(row, "mtu_black_hole", ("true", "false")) == "true",

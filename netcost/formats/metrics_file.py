@@ -6,6 +6,7 @@ from pathlib import Path
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
+from netcost.formats.words import bare_word
 from netcost.formats.yaml import convert, parse_documents
 from netcost.model.custom_metrics import MetricValueList
 
@@ -21,7 +22,8 @@ def read_node_metrics(*paths: Path) -> dict[str, dict[str, float]]:
             convert(document, MetricValueList, origin=f"{origin}: not a MetricValueList")
             for document in parse_documents(read_text(path), origin=origin)
         )
-        if not (items := [item for found in lists for item in found.of_nodes]):
+        listed = (item for found in lists for item in found.items or [])
+        if not (items := [x for x in listed if bare_word(x.described_object.kind) == "node"]):
             raise InputError(f"{origin} holds no value whose `describedObject` is a Node")
         for item in items:
             name, node = item.metric.name or item.metric_name, item.described_object.name

@@ -10,7 +10,9 @@ from netcost.errors import InputError
 DecimalMark = Literal[".", ","]
 
 _PLAIN = re.compile(r"[0-9]{1,20}(?:\.[0-9]*)?")
-_AMOUNT = re.compile(r"([-+]?[0-9.,](?:[0-9.,'\u2019\s]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)\s*(.*)")
+_AMOUNT = re.compile(
+    r"([-+]?[0-9.,](?:[0-9.,'\u2019\s]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)\s*(.*)", re.DOTALL
+)
 
 
 def _spelling(decimal: str, grouping: str) -> re.Pattern[str]:

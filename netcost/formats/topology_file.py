@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from netcost.errors import InputError
 from netcost.formats.text import read_text
+from netcost.model.decoding import decode_json
 from netcost.network.topology.model import LEVELS, Place, Topology, labels_of, place_in
 
 
@@ -34,10 +35,8 @@ def format_topology(topology: Topology) -> bytes:
 
 
 def read_places(path: Path) -> dict[str, Place]:
-    try:
-        document = msgspec.json.decode(read_text(path), type=_Document)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not what `netcost topology -o json` prints: {error}") from None
+    origin = f"{path} is not what `netcost topology -o json` prints"
+    document = decode_json(read_text(path), _Document, origin=origin)
     places = {}
     for node, labels in document.labels.items():
         if not (place := place_in(labels)):

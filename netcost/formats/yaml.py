@@ -5,9 +5,10 @@ Scalars stay text until `convert` gives them the type that their field declares,
 """
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,6 +20,10 @@ T = TypeVar("T")
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
+MAX_ANNOTATION_VALUES = 20_000
+"""The scheduler reads an annotation while all other pods wait."""
+_CHARACTERS_A_VALUE = 64
+"""A long text counts as many values."""
 
 
 class _TextLoader(yaml.CSafeLoader):
@@ -54,7 +59,7 @@ def _whole_number(text: str) -> int:
 _TYPED: dict[str, Callable[[str], object]] = {
     "[yY]|yes|Yes|YES|true|True|TRUE|on|On|ON": lambda _: True,
     "[nN]|no|No|NO|false|False|FALSE|off|Off|OFF": lambda _: False,
-    "[-+]?(?:0[0-7]*|0o[0-7]+|0x[0-9a-fA-F]+|[1-9](?:_?[0-9]){0,18})": _whole_number,
+    "[-+]?(?:0[0-7]{0,22}|0o[0-7]{1,22}|0x[0-9a-fA-F]{1,16}|[1-9](?:_?[0-9]){0,18})": _whole_number,
     r"[-+]?(?:\.[0-9]+|[0-9]{1,99}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?": float,
 }
 
@@ -101,10 +106,18 @@ def parse_typed_documents(text: str, *, origin: str) -> list[Any]:
 
 def _parse_with(loader: type[_TextLoader], text: str, origin: str) -> list[Any]:
     parse_documents(text, origin=origin)  # For its checks and its errors.
-    try:
-        return [json.loads(text)]
-    except json.JSONDecodeError:
-        return [_copy(found, False) for found in yaml.load_all(text, loader) if found]
+    with _clear_errors(text, origin):
+        try:
+            return [json.loads(text, parse_float=_finite, parse_constant=_finite)]
+        except json.JSONDecodeError:
+            return [_copy(found, False) for found in yaml.load_all(text, loader) if found]
+
+
+def _finite(text: str) -> float:
+    """Any other number would be sent on as null."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number
 
 
 def parse_documents(text: str, *, origin: str, keep_nulls: bool = False) -> list[Any]:
@@ -112,19 +125,48 @@ def parse_documents(text: str, *, origin: str, keep_nulls: bool = False) -> list
 
     `keep_nulls` is for settings in which a key alone has a meaning.
     """
-    try:
+    with _clear_errors(text, origin):
         documents = _parse_json(text)
         if documents is None:
             _check_shape(text, origin)
             documents = list(yaml.load_all(text, _TextLoader))
         return [_copy(document, keep_nulls) for document in documents if document is not None]
+
+
+def parse_annotation(text: str, *, origin: str) -> Any:
+    """As `parse_document`, within the tighter limit for what any tenant may write."""
+    with _clear_errors(text, origin):
+        if _parse_json(text) is None:
+            _check_shape(text, origin, most_values=MAX_ANNOTATION_VALUES)
+    return parse_document(text, origin=origin)
+
+
+@contextmanager
+def _clear_errors(text: str, origin: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise _too_deep(origin) from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}") from None
+        at = error.problem_mark.line if error.problem_mark else None
+        line, hint = ("", "") if at is None else (f", line {at + 1}", _hint(text, at))
+        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}{hint}") from None
     except InputError:
         raise
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _hint(text: str, at: int) -> str:
+    """Causes that an editor does not show, or that the parser notices some lines later."""
+    for number, line in list(enumerate(text.split("\n", at + 1)[: at + 1], start=1))[-3:]:
+        if ":\xa0" in line or line.lstrip(" ").startswith("\xa0"):
+            return f"; line {number} has a no-break space, so type a plain one"
+        if line.lstrip(" ").startswith("\t"):
+            return f"; line {number} is indented with a tab, so use spaces"
+        if line.lstrip().startswith("//"):
+            return f"; line {number} begins with `//`, but a comment begins with `#`"
+    return ""
 
 
 def parse_document(text: str, *, origin: str, keep_nulls: bool = False) -> Any:
@@ -179,29 +221,42 @@ def _parse_json(text: str) -> list[Any] | None:
     return [document]
 
 
-def _check_shape(text: str, origin: str) -> None:
+def _check_shape(text: str, origin: str, *, most_values: float = math.inf) -> None:
     """Refuses deep nesting, which would crash the C loader, and aliases that multiply."""
     anchored_sizes: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
-    aliased = 0
-    for values, event in enumerate(yaml.parse(text, _TextLoader)):
-        if isinstance(event, yaml.CollectionStartEvent):
+    values = aliased = 0
+    for event in yaml.parse(text, _TextLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            anchored_sizes[event.anchor] = size = 1 + len(event.value) // _CHARACTERS_A_VALUE
+            values += size
+        elif isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, values + aliased))
+            values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_collections.pop()
             anchored_sizes[anchor] = values + aliased - start
         elif isinstance(event, yaml.AliasEvent):
             aliased += anchored_sizes.get(event.anchor, 0)
         if len(open_collections) > MAX_DEPTH:
-            raise InputError(f"{origin}: nested more than {MAX_DEPTH} levels deep")
+            raise _too_deep(origin)
+        if values + aliased > most_values:
+            raise InputError(f"{origin}: over the limit of {most_values:,} values")
         if aliased > MAX_ALIASED_VALUES:
             raise InputError(f"{origin}: aliases expand to over {MAX_ALIASED_VALUES:,} values")
 
 
-def _copy(data: Any, keep_nulls: bool) -> Any:
-    """Copying also unfolds aliases, and fails on one that holds itself."""
-    if isinstance(data, dict):
-        return {k: _copy(v, keep_nulls) for k, v in data.items() if keep_nulls or v is not None}
+def _too_deep(origin: str) -> InputError:
+    return InputError(f"{origin}: nested more than {MAX_DEPTH} levels deep")
+
+
+def _copy(data: Any, keep_nulls: bool, depth: int = 1) -> Any:
+    """Copying also unfolds aliases, and finds the depth that they or JSON reach."""
+    if not isinstance(data, (dict, list)):
+        return data
+    if depth > MAX_DEPTH:
+        raise RecursionError
     if isinstance(data, list):
-        return [_copy(value, keep_nulls) for value in data]
-    return data
+        return [_copy(value, keep_nulls, depth + 1) for value in data]
+    kept = (item for item in data.items() if keep_nulls or item[1] is not None)
+    return {key: _copy(value, keep_nulls, depth + 1) for key, value in kept}

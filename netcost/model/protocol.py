@@ -23,6 +23,7 @@ from netcost.model.measurements import (
     Load,
     Message,
     Name,
+    Rate,
 )
 
 PREFIX = "/probe/v1"
@@ -115,7 +116,7 @@ class Serve(Struct, frozen=True, kw_only=True, tag="serve"):
     id: str
     address: str
     """The probe's own address to listen on."""
-    seconds: float
+    seconds: Age
 
 
 class Fetch(Struct, frozen=True, kw_only=True, tag="fetch"):
@@ -123,11 +124,12 @@ class Fetch(Struct, frozen=True, kw_only=True, tag="fetch"):
 
     id: str
     address: str
-    port: int
-    seconds: float
-    max_bytes: int
-    rtt_seconds: float
-    cap_bytes_per_second: float | None = None
+    port: Port
+    seconds: Age
+    max_bytes: Annotated[int, Meta(ge=1)]
+    """To iperf3, 0 would mean no limit."""
+    rtt_seconds: Age
+    cap_bytes_per_second: Rate | None = None
 
 
 class Work(Struct, kw_only=True):
@@ -140,7 +142,7 @@ class Work(Struct, kw_only=True):
     refresh: int = 0
     """When this number changes to one other than 0, measure latency and load at once."""
     task: Serve | Fetch | None = None
-    load_window_seconds: float = 900.0
-    poll_seconds: float = POLL_SECONDS
+    load_window_seconds: Age = 900.0
+    poll_seconds: Age = POLL_SECONDS
     """How long the next poll may be held."""
     ledger: Raw = NO_LEDGER

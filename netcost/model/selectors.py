@@ -11,11 +11,13 @@ from netcost.errors import InputError
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
 
 _TERM = re.compile(
-    r"""\s*(?P<negated>!)?\s*(?P<key>[\w./-]+)\s*
-    (?: (?P<sign>==|=|!=) \s* (?P<value>[\w.-]*)
-      | \s(?P<word>in|notin) \s* \( (?P<values>[\w.,\s-]*) \) )?\s*""",
+    r"""\s*+(?P<negated>!)?\s*+(?P<key>[\w./-]++)\s*+
+    (?: (?P<sign>==|=|!=) \s*+ (?P<value>[\w.-]*+)
+      | (?<=\s)(?P<word>in|notin) \s*+ \( (?P<values>[\w.,\s-]*+) \) )?\s*+""",
     re.VERBOSE,
 )
+_TERMS = re.compile(r"((?:[^,(]++|\([^()]*+\)|\()*+),")
+"""What stands before each comma that is not within brackets."""
 
 
 class Requirement(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,7 +45,7 @@ class LabelSelector(Struct, frozen=True, kw_only=True, rename="camel", forbid_un
 
 def parse_selector(text: str) -> LabelSelector:
     """The selector in `tier=edge,!metered,zone in (a, b)`."""
-    terms = re.split(r",(?![^(]*\))", text) if text.strip() else []
+    terms = _TERMS.findall(f"{text},") if text.strip() else []
     return LabelSelector(match_expressions=[_parse_term(term) for term in terms])
 
 

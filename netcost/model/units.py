@@ -23,12 +23,13 @@ _BYTES_PER_SECOND = {
 }
 
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
-_AMOUNT = re.compile(rf"\s*({_NUMBER})\s*([^\s0-9.]*)\s*")
+# Possessive, or a long run of spaces in an annotation would take minutes to refuse.
+_AMOUNT = re.compile(rf"\s*+({_NUMBER})\s*+([^\s0-9.]*+)\s*+")
 
 
 def parse_duration(text: str) -> float:
     """Seconds in `500ms`, `2.5s` or `1h30m`."""
-    parts = re.split(r"(?<=[a-z])\s*(?=[0-9])", text)
+    parts = re.split(r"(?<=[a-z])\s*+(?=[0-9])", text)
     problem = f"{text!r} is not a duration; write it with a unit, like 500ms, 10s or 1h"
     return sum(_parse(part, _SECONDS, problem) for part in parts)
 

@@ -30,13 +30,19 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ("text", "cause"),
     [
         ("a: 1\n  b: 2", "line 2"),
+        ("a:\n\tb: 2", "line 2 is indented with a tab"),
+        ("a:\xa01\nb: 2", "line 1 has a no-break space"),
+        ('// saved\n{\n"a": 1}', "line 1 begins with `//`"),
         ("x: " + "[" * 100_000, "nested more than 100|nesting depth"),
-        ("[" * 100_000, "not valid YAML"),
-        ("&a [*a]", "not valid YAML"),
+        ("[" * 100_000, "nested more than 100"),
+        ("[" * 101 + "]" * 101, "nested more than 100"),
+        ("- &a " + "[" * 60 + "]" * 60 + "\n- " + "[" * 60 + "*a" + "]" * 60, "nested more than"),
+        ("- &a " + "x" * 64_000 + "\n- *a" * 101, "aliases expand"),
+        ("&a [*a]", "nested more than 100"),
         (BOMB, "aliases expand"),
         ("a: 1\n---\nb: 2", "found 2"),
     ],
-    ids=["indent", "deep", "deep JSON", "cycle", "bomb", "two documents"],
+    ids=lambda text: ascii(text[:24]),
 )
 def test_bad_text_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=f"^f.*({cause})"):

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from netcost.model.spelling import spelt_out
+
 GAP = "  "
 
 
@@ -26,7 +28,7 @@ def line_width(console: Console) -> int | None:
 
 def plain(text: str, style: str = "") -> Text:
     """Text with its control characters spelt out, so that it cannot steer the terminal."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style)
+    return Text(spelt_out(text), style)
 
 
 def padded(text: Text, width: int, *, right: bool = False) -> Text:

@@ -6,18 +6,24 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from netcost.errors import InputError
 from netcost.model.api import MAX_NODES
+from netcost.model.decoding import decode_json
 from netcost.model.measurements import Bandwidth, Name
 from netcost.model.protocol import Hello
+from netcost.model.units import GIB
 from netcost_exporter.assignments.budgets import Budgets
 from netcost_exporter.members import BANDWIDTH_EXPIRY_SECONDS, Member, dated
 
 log = logging.getLogger(__name__)
 
+_Balance = Annotated[float, Meta(ge=-GIB)]
+"""No test overdraws a budget by more. A larger debt would end a node's tests for good."""
+
 
 class _Ledger(Struct, kw_only=True):
-    budget: float
-    cross_site_budget: float
+    budget: _Balance
+    cross_site_budget: _Balance
     cluster_budget: Annotated[float, Meta(ge=0)]
     bandwidths: Annotated[dict[Name, Bandwidth], Meta(max_length=MAX_NODES)]
     close: Annotated[list[Name], Meta(max_length=MAX_NODES)] = []
@@ -45,9 +51,9 @@ def read_ledger(hello: Hello, member: Member, budgets: Budgets, now: float) -> N
         return
     account = budgets.account(member.name, now)
     try:
-        ledger = msgspec.json.decode(hello.ledger, type=_Ledger | None)
-    except msgspec.DecodeError as error:
-        log.warning("ignoring the ledger of %s: %s", member.name, error)
+        ledger = decode_json(hello.ledger, _Ledger | None, origin=f"the ledger of {member.name}")
+    except InputError as error:
+        log.warning("ignoring %s", error)
         return
     if ledger is None:
         return

@@ -8,7 +8,7 @@ from netcost.model.findings import Finding
 from netcost.model.units import format_duration
 from netcost.network.diagnosis.links import Links
 from netcost.network.diagnosis.places import Places
-from netcost.network.diagnosis.wording import REMEDIES, listed
+from netcost.network.diagnosis.wording import REMEDIES, listed, remedy
 from netcost.network.pairs import Indices, Mask
 
 _MOST_APART = 2
@@ -68,7 +68,7 @@ def describe_cut_off(group: Indices, links: Links, places: Places) -> Finding:
             nodes=names,
             summary=f"{names[0]} is unreachable",
             evidence=evidence,
-            remedy=REMEDIES["unreachable_node"].format(node=names[0]),
+            remedy=remedy("unreachable_node", names[0]),
         )
     site = int(places.site[group[0]])
     zone = places.label(site) if places.members(site) == names else None

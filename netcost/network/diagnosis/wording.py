@@ -1,5 +1,6 @@
 """Culprits as findings that people read."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -83,8 +84,13 @@ def describe(culprit: Culprit, trouble: Trouble, links: Links, places: Places) -
         direction=direction,
         summary=summary,
         evidence=_evidence(culprit, trouble, links),
-        remedy=REMEDIES[kind].format(node=nodes[0]),
+        remedy=remedy(kind, nodes[0]),
     )
+
+
+def remedy(kind: Kind, node: str) -> str:
+    """The name is quoted, since it also stands in commands that people paste."""
+    return REMEDIES[kind].format(node=shlex.quote(node))
 
 
 def _oriented(culprit: Culprit, links: Links, places: Places) -> tuple[tuple[int, ...], Direction]:

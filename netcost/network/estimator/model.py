@@ -19,6 +19,8 @@ NO_GROUP = -1
 _STORED = np.dtype("<f4")
 _LIMIT = 1e6
 """Far above any fitted parameter, and low enough that no product overflows."""
+_GREATEST_HEIGHT = 120.0
+"""In seconds: twice the longest round trip."""
 _LONGEST_DETOUR = 2.0
 
 
@@ -46,6 +48,8 @@ class Model:
         with np.errstate(invalid="ignore"):
             table = np.vstack([stored, np.full(ESTIMATOR_COLUMNS, np.nan)])
         table[~(np.abs(table) < _LIMIT).all(axis=1)] = np.nan
+        heights = table[:, DIMENSIONS]
+        table[(heights < 0) | (heights > _GREATEST_HEIGHT)] = np.nan
         row = {name: at for at, name in enumerate(estimator.nodes)}
         return Model(table[np.fromiter(map(row.get, names, repeat(-1)), np.int64, len(names))])
 

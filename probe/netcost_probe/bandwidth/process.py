@@ -9,6 +9,9 @@ from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from netcost.errors import InputError
+from netcost.model.addresses import parse_probe_address
+
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
@@ -17,6 +20,14 @@ class BandwidthError(Exception):
     def __init__(self, message: str, *, transferred_bytes: int | None = None) -> None:
         super().__init__(message)
         self.transferred_bytes = transferred_bytes
+
+
+def checked_address(text: str) -> str:
+    """iperf3 would look a name up, and read a device's name after a `%`."""
+    try:
+        return parse_probe_address(text)
+    except InputError as error:
+        raise BandwidthError(str(error), transferred_bytes=0) from None
 
 
 def iperf3_is_installed() -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from netcost.model.measurements import Bandwidth
 from netcost.model.protocol import Fetch
 from netcost.model.units import KIB
-from netcost_probe.bandwidth.process import BandwidthError, iperf3, send_signal
+from netcost_probe.bandwidth.process import BandwidthError, checked_address, iperf3, send_signal
 from netcost_probe.bandwidth.rate import (
     INTERVAL_SECONDS,
     Interval,
@@ -25,7 +25,7 @@ _REPORT_SECONDS = 1.0
 async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
     """The rate, and the bytes that it took."""
     arguments = [
-        f"--client={task.address}",
+        f"--client={checked_address(task.address)}",
         f"--port={task.port}",
         f"--bytes={task.max_bytes}",
         f"--interval={INTERVAL_SECONDS}",

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 
 from netcost.model.protocol import Serve
-from netcost_probe.bandwidth.process import BandwidthError, iperf3
+from netcost_probe.bandwidth.process import BandwidthError, checked_address, iperf3
 from netcost_probe.interfaces import bindable
 
 
 async def serve(task: Serve, *, port: int, on_listening: Callable[[], None]) -> None:
-    address = bindable(task.address)
+    address = bindable(checked_address(task.address))
     arguments = ["--server", "--one-off", "--forceflush", "--interval=0", f"--port={port}"]
     async with iperf3(*arguments, *([f"--bind={address}"] if address else [])) as (_, output):
         said = b""

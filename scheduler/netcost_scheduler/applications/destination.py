@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from netcost.formats.yaml import convert, parse_document
+from netcost.formats.yaml import convert, parse_annotation
 from netcost.model.labels import DESTINATION
 from netcost.model.measurements import Name
 
@@ -29,4 +29,4 @@ class Destination(Struct, frozen=True, kw_only=True):
 @lru_cache(maxsize=256)  # A workload's replicas all say the same.
 def parse(text: str) -> Destination:
     origin = f"`{DESTINATION}`"
-    return convert(parse_document(text, origin=origin), Destination, origin=origin)
+    return convert(parse_annotation(text, origin=origin), Destination, origin=origin)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct
 
 from netcost.errors import InputError
-from netcost.formats.yaml import convert, parse_document
+from netcost.formats.yaml import convert, parse_annotation
 from netcost.model.labels import PATTERN, PEERS, SPREAD, START_WHEN
 from netcost.model.measurements import Name
 from netcost.model.objects import Pod
@@ -91,7 +91,7 @@ def _choice(
 
 
 def _entries(text: str) -> list[object]:
-    document = parse_document(text, origin=f"`{PEERS}`")
+    document = parse_annotation(text, origin=f"`{PEERS}`")
     if document is not None and not isinstance(document, list):
         raise InputError(f"`{PEERS}`: expected a list, like [{{name: db}}]")
     return document or []
@@ -104,7 +104,7 @@ def _peer(data: object, *, origin: str) -> Peer:
         raise InputError(f"{origin}: give exactly one of `name`, `selector` and `nodeSelector`")
     return Peer(
         annotation=PEERS,
-        title=targets[0] if isinstance(targets[0], str) else json.dumps(targets[0]),
+        title=targets[0] if isinstance(targets[0], str) else json.dumps(targets[0])[:1024],
         name=entry.name,
         selector=_selector(entry.selector, f"{origin}: `selector`"),
         node_selector=_selector(entry.node_selector, f"{origin}: `nodeSelector`"),

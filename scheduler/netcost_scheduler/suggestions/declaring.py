@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from netcost.errors import InputError
-from netcost.formats.yaml import parse_document
+from netcost.formats.yaml import parse_annotation
 from netcost.model.labels import PEERS
 from netcost.model.traffic import Party
 from netcost_scheduler.applications.model import MAX_PEERS
@@ -54,7 +54,7 @@ def _entries(own: Party, peers: dict[Party, Call], calls: Calls) -> Iterator[_En
 def _merged(manifest: Manifest, found: Iterable[_Entry]) -> list[_Entry]:
     """What the workload declares already stays, its hard limits above all. Weights are renewed."""
     text = manifest.workload.spec.template.metadata.annotations.get(PEERS, "")
-    entries = parse_document(text, origin=f"{manifest.title}: `{PEERS}`") or []
+    entries = parse_annotation(text, origin=f"{manifest.title}: `{PEERS}`") or []
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{manifest.title}: `{PEERS}` is not a list of peers; mend or remove it")
 

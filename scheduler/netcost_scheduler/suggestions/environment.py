@@ -14,7 +14,7 @@ from netcost_scheduler.suggestions.running import Manifest
 
 _WORD = re.compile(r"""[^\s,;="'\[\]{}()<>|?&]+""")
 _HOST = re.compile(
-    r"(?:[^/]*//)?(?P<user>[^/]*@)?/?(?P<host>[a-z0-9.-]+)(?P<port>:[0-9$]+)?(?:/.*)?"
+    r"(?:[^/]*//)?(?P<user>[^/]*@)?/?(?P<host>[a-z0-9.-]{1,254})(?P<port>:[0-9$]+)?(?:/.*)?"
 )
 _LINK = re.compile(r"\b([A-Z0-9_]{1,63})_SERVICE_HOST\b")
 _ADDRESS_KEY = re.compile(r"host|addr|server|endpoint|url|uri|broker|upstream", re.IGNORECASE)

@@ -6,7 +6,7 @@ tool's field count as applied, and the owner's next apply would delete those.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from netcost.errors import InputError
@@ -35,7 +35,7 @@ def live_copy(manifest: Manifest) -> Exact:
     try:
         applied = json.loads(manifest.workload.metadata.annotations.get(LAST_APPLIED, "{}"))
         metadata = {key: applied.get("metadata", {}).get(key) for key in _OWN_METADATA}
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, RecursionError):
         raise InputError(f"{manifest.title}: `{LAST_APPLIED}` is not a manifest") from None
     shape = {
         "metadata": {k: v for k, v in metadata.items() if v},
@@ -62,7 +62,8 @@ def _required(spec: Exact) -> Exact:
 
 def _in_shape(live: Any, shape: Any, field: str) -> Any:
     if isinstance(live, list) and isinstance(shape, list) and (key := _MERGE_KEYS.get(field)):
-        shapes = {item.get(key): item for item in shape if isinstance(item, Mapping)}
+        named = (x for x in shape if isinstance(x, Mapping) and isinstance(x.get(key), Hashable))
+        shapes = {item.get(key): item for item in named}
         kept = [item for item in live if item.get(key) in shapes]
         if len(kept) > len({item.get(key) for item in kept}):  # One port for TCP and for UDP.
             return kept

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import msgspec
 from netcost.errors import InputError
 from netcost.formats.yaml import format_documents
 from netcost.model.labels import DESTINATION, PEERS, SCHEDULER_NAMES
+from netcost.model.spelling import spelt_out
 from netcost_scheduler.suggestions.live_copy import live_copy
 from netcost_scheduler.suggestions.running import Exact
 from netcost_scheduler.suggestions.suggestion import Change
@@ -36,7 +38,7 @@ def check_folder(folder: Path, base: Path | None) -> None:
 
 
 def write_patches(folder: Path, changes: Sequence[Change], base: Path | None) -> None:
-    namespace = changes[0].manifest.party.namespace
+    namespace = shlex.quote(changes[0].manifest.party.namespace)
     overlay = {
         "apiVersion": "kustomize.config.k8s.io/v1beta1",
         "kind": "Kustomization",
@@ -72,7 +74,7 @@ def write_patches(folder: Path, changes: Sequence[Change], base: Path | None) ->
 
 
 def _text(purpose: str, *documents: Exact) -> str:
-    return f"{_MARK}\n# {purpose}\n{format_documents(documents)}"
+    return f"{_MARK}\n# {spelt_out(purpose)}\n{format_documents(documents)}"
 
 
 def _lasting(change: Change) -> Exact:
