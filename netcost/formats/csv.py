@@ -18,12 +18,13 @@ _END = "\n# end"
 """A comment, unless an open quote swallows it with all the rows before it."""
 _NO_VALUE = {"-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 # A spreadsheet would run the first kind as a formula, and respell the others as numbers.
+_FORMULA = "[-+=@\uff0b\uff0d\uff1d\uff20]"
 _NOT_KEPT_AS_TEXT = re.compile(
-    r"""[-+=@'"#\s\uff0b\uff0d\uff1d\uff20].*"""
+    rf"""(?:{_FORMULA}|['"#\s]).*"""
     r"|0\d+|\d+[eE]\d+|\d+\.\d*0|\d{16,}|\d+[-/:]\d+([-/:]\d+)?"
 )
 # Where the comma is the decimal mark, a spreadsheet begins a cell after each semicolon.
-_INNER_FORMULA = r"""(?=[ "']*+[-+=@])"""
+_INNER_FORMULA = rf"""(?=[ "']*+{_FORMULA})"""
 
 _Record = tuple[int, list[str]]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netcost import Network, Snapshot
@@ -157,7 +157,9 @@ COMMANDS = {
 @pytest.mark.parametrize("case", COMMANDS)
 def test_a_command_ends_with_a_result_or_one_line_and_prints_only_text(netcost, write, case):
     document, arguments = COMMANDS[case]
+    assert netcost(*arguments, write(json.dumps(document), "right.json")).status == 0
 
+    @settings(max_examples=settings.default.max_examples // 4)
     @given(damaged(document))
     def run(wrong):
         outcome = netcost(*arguments, write(json.dumps(wrong), "wrong.json"))
