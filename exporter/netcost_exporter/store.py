@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from netcost.errors import UnknownNodeError
 from netcost.model import labels as known_labels
 from netcost.model.addresses import is_ipv6
+from netcost.model.api import MAX_NODES
 from netcost.model.measurements import Latency
-from netcost.model.protocol import Hello, Peer, PeerLatency, Report
+from netcost.model.protocol import Hello, Peer, PeerLatency, Report, is_node_name
 from netcost.network.cost import proven_loss
 from netcost_exporter.assignments.choice import DEFAULT_PEERS
 from netcost_exporter.members import Absence, Member, dated
@@ -213,6 +214,9 @@ class Store:
     def _keep_cut_off(self, source: Member, link: PeerLatency, now: float) -> None:
         """Has the link measured on, since without a value the node would look like any other."""
         if link.port and not link.latency.reachable and link.name not in source.cut_off:
+            has_room = link.name in self.members or len(self.members) < MAX_NODES
+            if not (has_room and is_node_name(link.name)):
+                return
             peer = Peer(name=link.name, address=link.address, port=link.port)
             if source.session and source.session.pod_uid and not self.vouches_for(peer):
                 return

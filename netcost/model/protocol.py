@@ -38,8 +38,12 @@ Mtu = Annotated[int, Meta(ge=68)]
 NO_LEDGER = Raw(b"null")
 
 
+def is_node_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", text))
+
+
 def parse_node_name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}", text):
+    if not is_node_name(text):
         raise InputError(
             f"{text!r} is not a node name: up to 253 letters, digits, dots, hyphens or underscores"
         )
