@@ -14,7 +14,7 @@ from netcost.model.snapshot import MeasuredNode, Snapshot
 from netcost.model.watcher import WatcherDocument, WatcherMetric
 
 _LOWEST_PERCENT, _HIGHEST_PERCENT = -1, 200
-"""Rates overshoot both ends a little. Any further, and a wrong value would pass for an idle node."""
+"""Rates overshoot both ends a little. Any further, and a wrong value could pass for idle."""
 
 
 def read_load(path: Path) -> Snapshot:

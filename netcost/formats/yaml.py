@@ -148,6 +148,8 @@ def _clear_errors(text: str, origin: str) -> Iterator[None]:
     except RecursionError:
         raise _too_deep(origin) from None
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml's own limit, as it looks ahead.
+            raise _too_deep(origin) from None
         at = error.problem_mark.line if error.problem_mark else None
         line, hint = ("", "") if at is None else (f", line {at + 1}", _hint(text, at))
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}{hint}") from None

@@ -33,7 +33,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a:\n\tb: 2", "line 2 is indented with a tab"),
         ("a:\xa01\nb: 2", "line 1 has a no-break space"),
         ('// saved\n{\n"a": 1}', "line 1 begins with `//`"),
-        ("x: " + "[" * 100_000, "nested more than 100|nesting depth"),
+        ("x: " + "[" * 100_000, "nested more than 100"),
         ("[" * 100_000, "nested more than 100"),
         ("[" * 101 + "]" * 101, "nested more than 100"),
         ("- &a " + "[" * 60 + "]" * 60 + "\n- " + "[" * 60 + "*a" + "]" * 60, "nested more than"),

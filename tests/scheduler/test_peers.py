@@ -283,7 +283,7 @@ def test_a_wrong_annotation_says_which_key_and_what_was_done(annotations, words,
 
 
 def test_a_parsers_bug_costs_only_its_own_annotation(monkeypatch):
-    monkeypatch.setattr(native, "parse_document", None)
+    monkeypatch.setattr(native, "parse_annotation", None)
     declaration = declared_by(calls("kept") | peers({"name": "lost"}))
     assert [peer.name for peer in declaration.peers] == ["kept"]
     assert "`netcost.io/peers`: cannot be read" in declaration.notices[0].message
