@@ -1,6 +1,5 @@
 """A command's options from a `--config` file and from the environment."""
 
-import difflib
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -12,6 +11,7 @@ from click.core import ParameterSource
 from netcost.errors import InputError
 from netcost.formats.text import read_text
 from netcost.formats.yaml import check_unique_keys, parse_document
+from netcost.model.phrases import did_you_mean
 from netcost_cli import connection
 from netcost_cli.values import Structured
 
@@ -70,8 +70,7 @@ class Command(click.Command):
                 if value is not None:
                     defaults[str(option.name)] = _checked(ctx, option, value, origin)
             elif key not in self._ignored_keys:
-                close = difflib.get_close_matches(key, self._options, n=1)
-                hint = f"; did you mean `{close[0]}`?" if close else ""
+                hint = did_you_mean(key, self._options, "`{}`".format)
                 raise InputError(f"{path}: `{spelling}` is no option of netcost {self.name}{hint}")
         ctx.default_map = defaults
 

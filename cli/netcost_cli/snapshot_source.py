@@ -19,7 +19,7 @@ _STRONGEST_FIRST = (
 )
 
 
-def read_snapshot(exporter: str, file: Path | None) -> Snapshot:
+def read_snapshot(exporter: str, file: Path | None = None) -> Snapshot:
     """The command must name its two parameters as this does."""
     return read_matrix(file) if file and file_wins() else asyncio.run(_fetch(exporter))
 

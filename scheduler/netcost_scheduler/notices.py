@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from netcost.model.phrases import abridged
+
 _NAMED = 3
 
 
@@ -63,5 +65,4 @@ class Notice(NamedTuple):
 
 def some(names: Sequence[str]) -> str:
     """The first few, for a message."""
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return abridged(names, _NAMED)

@@ -1,6 +1,5 @@
 """`netcost matrix`"""
 
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from netcost.errors import InputError, UnknownNodeError
 from netcost.formats.matrix_csv import format_matrix_csv
+from netcost.model.phrases import did_you_mean
 from netcost.model.snapshot import Snapshot
 from netcost.network.documents import MAX_CELLS, matrix_document
 from netcost.network.matrix import Network
@@ -72,8 +72,7 @@ def _chosen(network: Network, lists: Sequence[str]) -> list[str]:
     names = sorted({name.strip() for text in lists for name in text.split(",")} - {""})
     for name in names:
         if name not in network:
-            close = difflib.get_close_matches(name, network.names, n=1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
+            hint = did_you_mean(name, network.names, repr)
             raise InputError(f"--nodes: {UnknownNodeError(name)}{hint}")
     return names or network.names
 

@@ -10,6 +10,7 @@ from netcost.errors import InputError
 from netcost.formats.topology_file import format_topology, read_places
 from netcost.model.labels import REGION, ZONE
 from netcost.model.objects import Node
+from netcost.model.phrases import abridged
 from netcost.model.snapshot import Snapshot
 from netcost.network.matrix import Network
 from netcost.network.topology import exports
@@ -20,7 +21,7 @@ from netcost.network.topology.model import Topology, labels_of, places_in
 from netcost_cli import inputs, options
 from netcost_cli.config import Command
 from netcost_cli.display.terminal import counted, open_console, plain
-from netcost_cli.display.topology import abridged, print_topology
+from netcost_cli.display.topology import MOST_NAMED, print_topology
 from netcost_cli.snapshot_source import read_snapshot
 
 Labels = Mapping[str, Mapping[str, str]]
@@ -137,7 +138,7 @@ def _note_unlabelled(present: Labels, needed: Labels, option: str) -> None:
 
 def _note_nodes(remark: str, names: list[str]) -> None:
     if names:
-        _note(f"{counted(len(names), 'node')} {remark}: {abridged(names)}")
+        _note(f"{counted(len(names), 'node')} {remark}: {abridged(names, MOST_NAMED)}")
 
 
 def _note(message: str) -> None:

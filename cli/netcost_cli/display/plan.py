@@ -7,6 +7,7 @@ from itertools import zip_longest
 from rich.console import Console
 from rich.text import Text
 
+from netcost.model.phrases import abridged
 from netcost.model.units import format_duration
 from netcost_cli.display.move import move_document, move_paragraphs
 from netcost_cli.display.terminal import columns, counted, plain
@@ -139,7 +140,7 @@ def _comparison(seconds: float, blind: float | None) -> str:
 
 
 def _some(keys: Sequence[str]) -> str:
-    return _name(keys[0]) + (f" and {len(keys) - 1:,} more" if len(keys) > 1 else "")
+    return abridged([_name(key) for key in keys], 1)
 
 
 def _name(key: str) -> str:

@@ -1,6 +1,5 @@
 """The clusters of a fleet, as the options give them."""
 
-import difflib
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import click
 
 from netcost.client import parse_url
 from netcost.errors import InputError
+from netcost.model.phrases import did_you_mean
 from netcost_cli import options
 
 
@@ -27,8 +27,7 @@ class Member:
 
 def check_known(name: str, known: Collection[str], *, problem: str) -> None:
     if name not in known:
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"; did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(name, known)
         raise InputError(f"{name!r} {problem}{hint}")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from netcost.model.findings import Direction, Finding, Kind
+from netcost.model.phrases import abridged
 from netcost.network.diagnosis.blame import Culprit
 from netcost.network.diagnosis.links import Links
 from netcost.network.diagnosis.places import Places
@@ -55,7 +56,7 @@ class Trouble:
 
 def listed(names: Sequence[str], most: int = 3) -> str:
     if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+        return abridged(names, most)
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

@@ -17,6 +17,7 @@ from netcost.model.objects import (
 )
 from netcost.model.workloads import Workload
 from netcost_scheduler.applications.setpodnet import WEIGHT_PREFIXES
+from netcost_scheduler.cluster.ports import ports_of
 from netcost_scheduler.cluster.resources import requested
 
 _Rule = TypeVar("_Rule", PodAffinityTerm, TopologySpreadConstraint)
@@ -107,7 +108,7 @@ def _runs_alike(has: PodSpec, given: PodSpec) -> bool:
         return any(
             (found.name, found.restart_policy) == (wanted.name, wanted.restart_policy)
             and _requests_alike(found.resources, wanted.resources)
-            and _host_ports(found, has) == _host_ports(wanted, given)
+            and set(ports_of(found, has)) == set(ports_of(wanted, given))
             for found in containers
         )
 
@@ -125,12 +126,3 @@ def _pod_level(spec: PodSpec) -> Resources:
 
 def _requests_alike(has: Resources, given: Resources) -> bool:
     return requested(given).items() <= requested(has).items()
-
-
-def _host_ports(container: Container, spec: PodSpec) -> set[tuple[int, str, str]]:
-    """On the host's network, the API server makes every port a host port."""
-    return {
-        (number, port.protocol, port.host_ip)
-        for port in container.ports
-        if (number := port.host_port or (port.container_port if spec.host_network else 0))
-    }

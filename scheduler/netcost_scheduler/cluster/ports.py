@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from netcost.model.objects import PodSpec
+from netcost.model.objects import Container, PodSpec
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -18,11 +18,15 @@ class HostPort(NamedTuple):
 
 
 def host_ports(spec: PodSpec) -> list[HostPort]:
-    """The API server makes each port of a `hostNetwork` pod a host port, but not in a file."""
     sidecars = (c for c in spec.init_containers if c.restart_policy == "Always")
+    containers = (*spec.containers, *sidecars)
+    return [port for container in containers for port in ports_of(container, spec)]
+
+
+def ports_of(container: Container, spec: PodSpec) -> list[HostPort]:
+    """The API server makes each port of a `hostNetwork` pod a host port, but not in a file."""
     return [
         HostPort(number, port.protocol, port.host_ip or _EVERY_ADDRESS)
-        for container in (*spec.containers, *sidecars)
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     ]

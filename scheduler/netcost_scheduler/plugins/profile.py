@@ -1,6 +1,5 @@
 """Which plugins run, with what arguments and weights: the `plugins` setting."""
 
-import difflib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, cast
@@ -9,6 +8,7 @@ from msgspec import Meta, Struct
 
 from netcost.errors import InputError
 from netcost.formats.yaml import convert
+from netcost.model.phrases import did_you_mean
 from netcost_scheduler.cluster.edges import Incoming
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
@@ -150,6 +150,5 @@ def _by_plugin(data: object, installed: Installed) -> dict[str, dict[str, Any]]:
 def _known(name: str, installed: Installed) -> str:
     if name in PLUGINS or name in (names := [*PLUGINS, *installed()]):
         return name
-    close = difflib.get_close_matches(name, names, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(names)}"
-    raise InputError(f"{name!r} is not a plugin; {hint}")
+    hint = did_you_mean(name, names) or f"; there are {', '.join(names)}"
+    raise InputError(f"{name!r} is not a plugin{hint}")
