@@ -9,9 +9,9 @@ from netcost.errors import InputError
 from netcost.model.addresses import Endpoint
 from netcost.serving import open_listener, run_until_signalled
 from netcost_cli import options
-from netcost_cli.config import Command
 from netcost_cli.demo.stage import USUAL_ENDPOINT, gain_privileges
-from netcost_cli.values import ENDPOINT
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import ENDPOINT
 
 
 @click.command("demo", cls=Command)

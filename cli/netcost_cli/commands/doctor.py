@@ -11,11 +11,12 @@ from netcost.errors import RefusedError
 from netcost.formats.matrix_file import read_matrix
 from netcost.model.findings import FindingsDocument, Outcome, skipped
 from netcost.network.diagnosis.analysis import diagnose
-from netcost_cli import connection, options
-from netcost_cli.config import Command
+from netcost_cli import options
 from netcost_cli.display.findings import print_findings
 from netcost_cli.display.terminal import open_console
-from netcost_cli.snapshot_source import file_wins
+from netcost_cli.inputs.snapshot import file_wins
+from netcost_cli.options import connection
+from netcost_cli.options.config import Command
 
 FAULTS_FOUND = 1
 

@@ -12,10 +12,11 @@ from netcost.model.inventory import Inventory
 from netcost.model.objects import Node, Pod, Service
 from netcost.model.policies import NodeResourceTopology, TASPolicy
 from netcost.model.workloads import Workload
-from netcost_cli import inputs, metric_options, options, plugin_options
-from netcost_cli.config import Command
+from netcost_cli import inputs, options
 from netcost_cli.display.explanation import print_explanation
 from netcost_cli.display.terminal import open_console
+from netcost_cli.options import metric_options, plugin_options
+from netcost_cli.options.config import Command
 from netcost_scheduler.plugins.profile import PLUGINS, Profile
 from netcost_scheduler.policies.platform import Platform
 from netcost_scheduler.previews.explanation import Explanation, explain

@@ -15,8 +15,8 @@ from netcost.model.settings import CostSettings
 from netcost.serving import run_until_signalled
 from netcost.tls import server_context
 from netcost_cli import options
-from netcost_cli.config import Command
-from netcost_cli.values import ENDPOINT, SIZE, Parsed, bounded
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import ENDPOINT, SIZE, Parsed, bounded
 from netcost_exporter.assignments.choice import DEFAULT_PEERS, FEWEST_PEERS
 from netcost_exporter.service import run_exporter
 from netcost_exporter.settings import (

@@ -14,8 +14,7 @@ from netcost.formats.document import Document
 from netcost.formats.manifests import read_to_apply
 from netcost.formats.yaml import format_documents
 from netcost.model.units import parse_duration
-from netcost_cli import connection, inputs, options, planning_options, policy_options
-from netcost_cli.config import Command
+from netcost_cli import inputs, options
 from netcost_cli.display.fleet import fleet_document, print_choice, print_outcome
 from netcost_cli.display.terminal import open_console
 from netcost_cli.fleet import applying
@@ -23,8 +22,10 @@ from netcost_cli.fleet.choice import Choice, choose
 from netcost_cli.fleet.engines import ENGINES, Delivery
 from netcost_cli.fleet.members import Member, members
 from netcost_cli.fleet.survey import Survey, survey
-from netcost_cli.metric_options import NodeMetrics
-from netcost_cli.values import bounded
+from netcost_cli.options import connection, planning_options, policy_options
+from netcost_cli.options.config import Command
+from netcost_cli.options.metric_options import NodeMetrics
+from netcost_cli.options.values import bounded
 from netcost_scheduler.applications.submission import Submission
 from netcost_scheduler.planner.decision import Decision
 from netcost_scheduler.planner.policy import Policy

@@ -15,11 +15,11 @@ from netcost.model.snapshot import Snapshot
 from netcost.network.documents import MAX_CELLS, matrix_document
 from netcost.network.matrix import Network
 from netcost_cli import options
-from netcost_cli.config import Command
 from netcost_cli.display.matrix import print_matrix
 from netcost_cli.display.metrics import METRICS
 from netcost_cli.display.terminal import open_console
-from netcost_cli.snapshot_source import read_snapshot
+from netcost_cli.inputs.snapshot import read_snapshot
+from netcost_cli.options.config import Command
 
 
 @click.command("matrix", cls=Command)

@@ -5,10 +5,10 @@ import msgspec
 
 from netcost.model.api import NodesDocument
 from netcost_cli import options
-from netcost_cli.config import Command
 from netcost_cli.display.nodes import print_nodes
 from netcost_cli.display.terminal import open_console
-from netcost_cli.snapshot_source import read_snapshot
+from netcost_cli.inputs.snapshot import read_snapshot
+from netcost_cli.options.config import Command
 
 
 @click.command("nodes", cls=Command)

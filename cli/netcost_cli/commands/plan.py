@@ -9,17 +9,11 @@ import msgspec
 from netcost.errors import InputError
 from netcost.formats.manifests import read_manifests
 from netcost.model.workloads import Job
-from netcost_cli import (
-    inputs,
-    metric_options,
-    move_options,
-    options,
-    planning_options,
-    policy_options,
-)
-from netcost_cli.config import Command
+from netcost_cli import inputs, options
 from netcost_cli.display.plan import plan_document, print_plan
 from netcost_cli.display.terminal import open_console
+from netcost_cli.options import metric_options, move_options, planning_options, policy_options
+from netcost_cli.options.config import Command
 from netcost_scheduler.applications.submission import submit
 from netcost_scheduler.moving.rules import MoveRules
 from netcost_scheduler.planner.policy import Policy

@@ -7,9 +7,10 @@ from netcost.model import labels as label_names
 from netcost.model.addresses import is_ipv6, parse_probe_address
 from netcost.model.protocol import parse_node_name
 from netcost.serving import run_until_signalled
-from netcost_cli import connection, options
-from netcost_cli.config import Command
-from netcost_cli.values import PORT, URL, Parsed
+from netcost_cli import options
+from netcost_cli.options import connection
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import PORT, URL, Parsed
 from netcost_probe.agent import run_probe
 from netcost_probe.client import ProbeClient
 from netcost_probe.settings import ProbeSettings

@@ -10,10 +10,11 @@ import msgspec
 from netcost.client import ExporterClient
 from netcost.model import units
 from netcost.model.api import Progress, Remeasurement, RemeasureRequest
-from netcost_cli import connection, options
-from netcost_cli.config import Command
+from netcost_cli import options
 from netcost_cli.display.terminal import counted, open_console, plain
-from netcost_cli.values import bounded
+from netcost_cli.options import connection
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import bounded
 
 _POLL_SECONDS = 0.25
 

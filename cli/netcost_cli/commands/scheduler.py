@@ -10,16 +10,16 @@ from netcost.errors import InputError
 from netcost.kube.api import KubeApi
 from netcost.model.units import parse_duration
 from netcost.serving import run_until_signalled
-from netcost_cli import (
+from netcost_cli import options
+from netcost_cli.options import (
     connection,
     metric_options,
     move_options,
-    options,
     plugin_options,
     policy_options,
 )
-from netcost_cli.config import Command
-from netcost_cli.values import ENDPOINT, Parsed, bounded
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import ENDPOINT, Parsed, bounded
 from netcost_scheduler.applications.model import StartWhen
 from netcost_scheduler.planner.planning import MAX_MEMBERS
 from netcost_scheduler.plugins.profile import Profile

@@ -4,8 +4,8 @@ import click
 import yaml
 
 from netcost_cli import options
-from netcost_cli.config import Command
-from netcost_cli.values import URL, Parsed
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import URL, Parsed
 from netcost_scheduler.extender.configuration import kube_scheduler_configuration
 from netcost_scheduler.settings import ObjectName, parse_object_name
 

@@ -10,12 +10,13 @@ import msgspec
 from netcost.errors import InputError
 from netcost.model.objects import Node, Pod, Service
 from netcost.model.units import parse_duration
-from netcost_cli import inputs, options, planning_options
-from netcost_cli.config import Command
+from netcost_cli import inputs, options
 from netcost_cli.display.suggestion import print_suggestion, suggestion_document
 from netcost_cli.display.terminal import open_console
-from netcost_cli.suggest_inputs import TrafficSources, read_running
-from netcost_cli.values import URL, bounded
+from netcost_cli.inputs.running import TrafficSources, read_running
+from netcost_cli.options import planning_options
+from netcost_cli.options.config import Command
+from netcost_cli.options.values import URL, bounded
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.suggestions.metrics import PRESETS
 from netcost_scheduler.suggestions.patches import check_folder, write_patches

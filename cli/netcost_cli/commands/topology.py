@@ -19,10 +19,10 @@ from netcost.network.topology.finding import find_topology
 from netcost.network.topology.linkage import round_trips
 from netcost.network.topology.model import Topology, labels_of, places_in
 from netcost_cli import inputs, options
-from netcost_cli.config import Command
 from netcost_cli.display.terminal import counted, open_console, plain
 from netcost_cli.display.topology import MOST_NAMED, print_topology
-from netcost_cli.snapshot_source import read_snapshot
+from netcost_cli.inputs.snapshot import read_snapshot
+from netcost_cli.options.config import Command
 
 Labels = Mapping[str, Mapping[str, str]]
 

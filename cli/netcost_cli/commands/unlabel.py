@@ -11,8 +11,8 @@ from netcost.kube.watch import list_objects
 from netcost.model.objects import Node
 from netcost.network.topology.model import LABELS
 from netcost_cli import options
-from netcost_cli.config import Command
 from netcost_cli.display.terminal import counted
+from netcost_cli.options.config import Command
 from netcost_scheduler.policies import node_labels
 
 _NODES = "/api/v1/nodes"

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from netcost.model.units import format_duration
 from netcost_cli.display.terminal import columns, counted, plain
-from netcost_cli.suggest_inputs import ENVIRONMENT, FILE, QUERY
+from netcost_cli.inputs.running import ENVIRONMENT, FILE, QUERY
 from netcost_scheduler.suggestions.calls import Call
 from netcost_scheduler.suggestions.figures import EdgeFigures, Figures, known
 from netcost_scheduler.suggestions.suggestion import Change, Suggestion

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from netcost.model import labels, units
-from netcost_cli import connection
 from netcost_cli.logs import start_logging
-from netcost_cli.values import URL, bounded
+from netcost_cli.options import connection
+from netcost_cli.options.values import URL, bounded
 
 F = TypeVar("F", bound=Callable[..., Any])
 

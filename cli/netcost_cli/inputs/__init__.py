@@ -18,7 +18,8 @@ from netcost.formats.matrix_file import read_matrix
 from netcost.model.inventory import Inventory
 from netcost.model.objects import KubeObject, Node
 from netcost.model.snapshot import Snapshot
-from netcost_cli import connection, options
+from netcost_cli import options
+from netcost_cli.options import connection
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT
 
 SCHEDULER_KEYS = (

@@ -17,7 +17,7 @@ from netcost.model.policies import NodeMetric, TASPolicy
 from netcost.model.units import parse_duration
 from netcost_cli import options
 from netcost_cli.inputs import Sources
-from netcost_cli.values import URL, Structured, bounded
+from netcost_cli.options.values import URL, Structured, bounded
 from netcost_scheduler.notices import some
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.policies.platform import Platform

@@ -10,7 +10,7 @@ import click
 from netcost.errors import InputError
 from netcost.formats.text import read_text
 from netcost.formats.yaml import convert, parse_document
-from netcost_cli.values import Structured
+from netcost_cli.options.values import Structured
 from netcost_scheduler.plugins.peaks import Peaks, PowerModel
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.sources.installed import installed_plugins

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from netcost_cli import options
-from netcost_cli.values import Structured
+from netcost_cli.options.values import Structured
 from netcost_scheduler.applications.pools import Pool, parse_pools
 from netcost_scheduler.planner.policy import Policy, WhenFull
 

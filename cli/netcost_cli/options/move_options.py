@@ -6,7 +6,7 @@ import click
 
 from netcost.model.units import parse_duration, parse_number
 from netcost_cli import options
-from netcost_cli.values import bounded
+from netcost_cli.options.values import bounded
 from netcost_scheduler.moving.rules import Mode, MoveRules
 from netcost_scheduler.settings import MoveSettings
 

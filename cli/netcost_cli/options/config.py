@@ -12,8 +12,8 @@ from netcost.errors import InputError
 from netcost.formats.text import read_text
 from netcost.formats.yaml import check_unique_keys, parse_document
 from netcost.model.phrases import did_you_mean
-from netcost_cli import connection
-from netcost_cli.values import Structured
+from netcost_cli.options import connection
+from netcost_cli.options.values import Structured
 
 
 class Command(click.Command):

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from netcost.errors import InputError
 from netcost.formats.matrix_file import read_matrix
 from netcost.model.snapshot import Snapshot
-from netcost_cli import connection
+from netcost_cli.options import connection
 
 _STRONGEST_FIRST = (
     ParameterSource.COMMANDLINE,

@@ -12,9 +12,10 @@ from netcost.model.jobs import TRAINING_JOBS
 from netcost.model.snapshot import Snapshot
 from netcost.model.units import parse_duration
 from netcost.model.workloads import Workload
-from netcost_cli import options, plugin_options
+from netcost_cli import options
 from netcost_cli.display.terminal import open_console
-from netcost_cli.values import bounded
+from netcost_cli.options import plugin_options
+from netcost_cli.options.values import bounded
 from netcost_scheduler.applications.submission import Submission
 from netcost_scheduler.planner.decision import Decision
 from netcost_scheduler.planner.planning import TimeLimits
