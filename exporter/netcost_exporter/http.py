@@ -13,13 +13,15 @@ from netcost.formats.compressed import TooLargeError, decompress
 from netcost.model.api import Problem
 from netcost.model.decoding import decode_json
 from netcost.model.measurements import shorten
-from netcost.model.units import MIB, format_size
+from netcost.model.units import KIB, MIB, format_size
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 4 * MIB
+MAX_URL_BYTES = 64 * KIB
+"""Room for `nodes=` with the largest matrix's names, as clouds make them."""
 PROBLEM_JSON = "application/problem+json"
 
 _BODY = "the request's body"
@@ -30,7 +32,7 @@ def application(*middlewares: Middleware) -> web.Application:
     return web.Application(
         middlewares=[problems, *middlewares],
         client_max_size=MAX_BODY_BYTES,
-        handler_args={"auto_decompress": False},
+        handler_args={"auto_decompress": False, "max_line_size": MAX_URL_BYTES},
     )
 
 

@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from netcost.errors import InputError
 from netcost.formats.csv import Column, Row, format_rows, parse_rows
 from netcost.model.api import BandwidthState, LatencyState
-from netcost.model.measurements import SHORTEST_RTT_SECONDS, Bandwidth, Gpu, Latency, Load
+from netcost.model.measurements import (
+    HIGHEST_RATE,
+    SHORTEST_RTT_SECONDS,
+    Bandwidth,
+    Gpu,
+    Latency,
+    Load,
+)
 from netcost.model.snapshot import Link, MeasuredNode, Snapshot
 from netcost.model.units import MBIT
 from netcost.network.cost import gpu_utilization
@@ -128,7 +135,7 @@ def _bandwidth(row: Row) -> Bandwidth | None:
         return None
     if row.number("bandwidth_mbps") == 0 and row.number("loss_ratio") == 1:
         return None  # How other tools write down a dead link.
-    mbps = _within(row, "bandwidth_mbps", 1 / MBIT, 1e13 / MBIT)
+    mbps = _within(row, "bandwidth_mbps", 1 / MBIT, HIGHEST_RATE / MBIT)
     if mbps is None:
         return None
     return Bandwidth(bytes_per_second=mbps * MBIT, lower_bound=state == "lower_bound")

@@ -14,7 +14,8 @@ Age = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 SHORTEST_RTT_SECONDS = 1e-9
 RoundTrip = Annotated[float, Meta(ge=SHORTEST_RTT_SECONDS, le=60)]
-Rate = Annotated[float, Meta(ge=1, le=1e13)]
+HIGHEST_RATE = 1e13
+Rate = Annotated[float, Meta(ge=1, le=HIGHEST_RATE)]
 Message = Annotated[str, Meta(max_length=500)]
 Method = Literal["icmp", "udp", "tcp"]
 

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -138,6 +138,7 @@ TASK = Fetch(id="t", address="127.0.0.1", port=1, seconds=1, max_bytes=10**9, rt
 
 @pytest.mark.slow
 @given(damaged_json(IPERF))
+@example(json.dumps({"intervals": [{"sum": {"seconds": 1e-9, "bytes": 10**6}}]}))
 def test_whatever_iperf3_prints_is_a_failure_or_a_rate_that_the_exporter_takes(text):
     with suppress(BandwidthError):
         rate = judge(parse_report(text, stopped_by_us=False), TASK)

@@ -3,32 +3,29 @@
 import asyncio
 
 import pytest
-import schemathesis
 from hypothesis import HealthCheck, given, settings
-from schemathesis import GenerationMode, checks
 
 from netcost.model.measurements import Gpu, Load
 from netcost.model.protocol import Report
 from netcost_exporter.settings import AccessSettings
 
-CHECKS = [
-    checks.not_a_server_error,
-    checks.status_code_conformance,
-    checks.content_type_conformance,
-    checks.response_schema_conformance,
-    checks.response_headers_conformance,
-    checks.negative_data_rejection,
-]
+CHECKS = (
+    *("not_a_server_error", "negative_data_rejection", "status_code_conformance"),
+    *("content_type_conformance", "response_schema_conformance", "response_headers_conformance"),
+)
 
 
 def try_all_operations(url):
+    import schemathesis  # It takes a second, which the quick tests are spared.
+
+    checks = [getattr(schemathesis.checks, name) for name in CHECKS]
     schema = schemathesis.openapi.from_url(f"{url}/openapi.json")
     schema.config.generation.update(with_security_parameters=False)
     statuses = {}
     for operation in (found.ok() for found in schema.get_all_operations()):
         cases = operation.as_strategy()
         if operation.body:
-            cases |= operation.as_strategy(generation_mode=GenerationMode.NEGATIVE)
+            cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
 
         @settings(
             max_examples=settings.default.max_examples // 5,
@@ -36,7 +33,7 @@ def try_all_operations(url):
         )
         @given(cases)
         def conforms(case):
-            response = case.call_and_validate(checks=CHECKS, headers={"Authorization": "Bearer t"})
+            response = case.call_and_validate(checks=checks, headers={"Authorization": "Bearer t"})
             statuses.setdefault(case.operation.label, set()).add(response.status_code)
 
         conforms()

@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from netcost.model.measurements import Bandwidth
+from netcost.model.measurements import HIGHEST_RATE, Age, Bandwidth, Count
 from netcost.model.protocol import Fetch
 from netcost_probe.bandwidth.process import BandwidthError
 
@@ -24,8 +23,8 @@ _NEAR_CAP = 0.75
 
 
 class Interval(Struct, frozen=True, kw_only=True):
-    seconds: Annotated[float, Meta(ge=0)]
-    bytes: Annotated[int, Meta(ge=0)]
+    seconds: Age
+    bytes: Count
 
 
 class _Entry(Struct):
@@ -43,7 +42,7 @@ def parse_report(text: str, *, stopped_by_us: bool) -> list[Interval]:
         text = re.sub(r"(?<=:)\s*-?(nan|inf)\b", "null", text)
         first, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
         report = msgspec.convert(first, _Report)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise BandwidthError(f"iperf3 gave no report: {text[:200] or 'it said nothing'}") from None
     intervals = [entry.sum for entry in report.intervals if entry.sum.seconds > 0]
     if report.error and not (stopped_by_us and report.error.startswith("interrupt")):
@@ -87,6 +86,8 @@ def judge(intervals: Sequence[Interval], task: Fetch) -> Bandwidth:
 
 
 def _result(rate: float, task: Fetch, *, cut_short: bool) -> Bandwidth:
+    if rate > HIGHEST_RATE:  # The exporter would refuse the whole report.
+        raise BandwidthError(f"iperf3 gave a rate that no link has: {rate:g} bytes a second")
     capped = bool(task.cap_bytes_per_second and rate > _NEAR_CAP * task.cap_bytes_per_second)
     return Bandwidth(bytes_per_second=max(rate, 1.0), lower_bound=cut_short or capped)
 
