@@ -94,9 +94,17 @@ def request_limiter() -> Middleware:
                 raise _too_many(f"{allowance.per_second:,} requests a second")
             if not path.startswith(PREFIX):
                 await lines.wait_for_turn(key)
+                return _freed_once_sent(await handler(request))
         return await handler(request)
 
     return limit
+
+
+def _freed_once_sent(response: web.StreamResponse) -> web.StreamResponse:
+    """An idle connection keeps its last answer, which may have tens of megabytes."""
+    if isinstance(response, web.Response) and (task := asyncio.current_task()):
+        task.add_done_callback(lambda _: setattr(response, "body", None))
+    return response
 
 
 def _too_many(limit: str) -> web.HTTPError:

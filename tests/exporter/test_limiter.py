@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import weakref
 from contextlib import AsyncExitStack
 
 import aiohttp
@@ -16,6 +17,9 @@ from netcost.serving import listening
 from netcost_exporter import limiter
 from netcost_exporter.http import application
 from netcost_exporter.limiter import Allowance, Rates
+from netcost_exporter.outputs.per_view import PerView
+from netcost_exporter.settings import ExporterSettings
+from netcost_exporter.snapshots import Views
 from tests.support import eventually
 
 LOOPBACK = Endpoint("127.0.0.1", 0)
@@ -92,6 +96,34 @@ async def test_answers_that_are_being_sent_make_the_next_wait_and_too_many_are_r
         finish.set()
         assert sorted(await asyncio.gather(*asked)) == [200] * 12 + [429]
         assert await fetch() == 200
+
+
+async def test_an_idle_connection_does_not_keep_its_last_answer():
+    class Body(bytearray):
+        """Unlike its base, it takes a weak reference."""
+
+    async def answer(_):
+        sent.append(weakref.ref(body := Body(b"large")))
+        return web.Response(body=body)
+
+    app, sent = application(limiter.request_limiter()), []
+    app.router.add_get("/", answer)
+    async with listening(app, LOOPBACK) as at, aiohttp.ClientSession(f"http://{at}") as http:
+        assert await (await http.get("/")).read() == b"large"
+        await eventually(lambda: sent[0]() is None)
+
+
+async def test_many_readers_of_one_view_share_one_answer(rig):
+    await rig.start()
+    made = []
+
+    async def make(view):
+        made.append(view)
+        return len(made)
+
+    one, other = (Views(rig.exporter.store, ExporterSettings()).current(0) for _ in "12")
+    answers = PerView(make)
+    assert await asyncio.gather(*map(answers.of, [one, one, other, other])) == [1, 1, 2, 2]
 
 
 @pytest.fixture

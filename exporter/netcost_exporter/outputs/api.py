@@ -2,6 +2,7 @@
 
 import time
 
+import msgspec
 from aiohttp import ETag, web
 
 from netcost.errors import RefusedError
@@ -14,10 +15,18 @@ from netcost_exporter.http import json_response, read_json
 from netcost_exporter.outputs.compression import accepts_gzip, encoded_response
 from netcost_exporter.outputs.matrix_json import matrix_json
 from netcost_exporter.outputs.openapi import describe_api
+from netcost_exporter.outputs.per_view import PerView
 from netcost_exporter.outputs.query import COST, SELECTION, cost_settings, parse_query
 from netcost_exporter.pacing import in_worker
-from netcost_exporter.snapshots import Views
+from netcost_exporter.snapshots import View, Views
 from netcost_exporter.store import Store
+
+
+async def _encode_nodes(view: View) -> bytes:
+    snapshot = view.snapshot
+    return msgspec.json.encode(
+        NodesDocument(generated_at=snapshot.generated_at, nodes=snapshot.nodes)
+    )
 
 
 class ApiRoutes:
@@ -35,6 +44,7 @@ class ApiRoutes:
         self._peering = peering
         self._gatekeeper = gatekeeper
         self._description = describe_api()
+        self._nodes_json = PerView(_encode_nodes)
         self._was_ready = False
 
     def routes(self) -> list[web.RouteDef]:
@@ -63,10 +73,8 @@ class ApiRoutes:
         return web.Response(body=body, content_type="application/json")
 
     async def _nodes(self, _: web.Request) -> web.Response:
-        snapshot = self._views.current(time.monotonic()).snapshot
-        return json_response(
-            NodesDocument(generated_at=snapshot.generated_at, nodes=snapshot.nodes)
-        )
+        body = await self._nodes_json.of(self._views.current(time.monotonic()))
+        return web.Response(body=body, content_type="application/json")
 
     async def _link(self, request: web.Request) -> web.Response:
         view, ends = self._views.current(time.monotonic()), request.match_info

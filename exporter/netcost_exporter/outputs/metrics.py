@@ -1,6 +1,5 @@
 """`/metrics`."""
 
-import asyncio
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
@@ -12,6 +11,7 @@ from prometheus_client.core import Metric
 from netcost_exporter.assignments.budgets import Account, Budgets
 from netcost_exporter.outputs.compression import accepts_gzip, compress, encoded_response
 from netcost_exporter.outputs.node_series import gauge
+from netcost_exporter.outputs.per_view import PerView
 from netcost_exporter.outputs.series_budget import choose_families
 from netcost_exporter.pacing import in_worker
 from netcost_exporter.settings import DEFAULT_SERIES_BUDGET
@@ -35,7 +35,7 @@ class MetricsRoutes:
         self._budgets = budgets
         self._others = others
         self._series_budget = series_budget
-        self._latest: tuple[View, asyncio.Task[bytes]] | None = None
+        self._rendered = PerView(self._render)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/metrics", self._metrics)]
@@ -51,17 +51,15 @@ class MetricsRoutes:
         for collector in (*self._others, PROCESS_COLLECTOR):
             yield from collector.collect()
 
+    async def _render(self, view: View) -> bytes:
+        # An account outlives its node for a moment.
+        accounts = {x: kept for x, kept in self._budgets.accounts.items() if x in view.network}
+        now, budget = time.monotonic(), self._series_budget
+        return await in_worker(render_view, view, accounts, now, series_budget=budget)
+
     async def _metrics(self, request: web.Request) -> web.Response:
-        now = time.monotonic()
-        view = self._views.current(now)
-        # Rendered once for each view, and in a thread, so that scrapes do not hold up reports.
-        if self._latest is None or self._latest[0] is not view:
-            # An account outlives its node for a moment.
-            accounts = {x: kept for x, kept in self._budgets.accounts.items() if x in view.network}
-            budget = self._series_budget
-            rendering = in_worker(render_view, view, accounts, now, series_budget=budget)
-            self._latest = view, asyncio.create_task(rendering)
-        body = await asyncio.shield(self._latest[1]) + generate_latest(self)
+        view = self._views.current(time.monotonic())
+        body = await self._rendered.of(view) + generate_latest(self)
         if zipped := accepts_gzip(request):
             body = await in_worker(compress, [body])
         return encoded_response(body, _CONTENT_TYPE, zipped=zipped)

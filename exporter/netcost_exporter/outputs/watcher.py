@@ -2,6 +2,7 @@
 
 import time
 
+import msgspec
 from aiohttp import web
 
 from netcost.model.snapshot import MeasuredNode, Snapshot
@@ -13,6 +14,7 @@ from netcost.model.watcher import (
     WatcherWindow,
 )
 from netcost_exporter.http import json_response
+from netcost_exporter.outputs.per_view import PerView
 from netcost_exporter.pacing import in_worker
 from netcost_exporter.snapshots import Views
 from netcost_exporter.store import Store
@@ -24,6 +26,7 @@ class WatcherRoutes:
     def __init__(self, store: Store, views: Views) -> None:
         self._store = store
         self._views = views
+        self._document = PerView(lambda view: in_worker(_with_json, view.snapshot))
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -34,20 +37,26 @@ class WatcherRoutes:
     async def _load(self, request: web.Request) -> web.Response:
         # Trimaran keeps its old data on an error, and drops it all for a 200. So a part of the
         # cluster is an error after a restart, but nodes that went stale are left out of a 200.
-        snapshot = self._views.current(time.monotonic()).snapshot
-        if not self._store.has_seen_load or snapshot.warming_up:
+        view = self._views.current(time.monotonic())
+        if not self._store.has_seen_load or view.snapshot.warming_up:
             return web.Response(status=500)
-        document = await in_worker(watcher_document, snapshot)
+        document, whole = await self._document.of(view)
         if host := request.query.get("host"):
             if host not in document.data.nodes:
                 message = f"No metrics found for host {host}".encode(errors="replace")
                 return web.Response(status=404, body=message, content_type="application/json")
-            document.data.nodes = {host: document.data.nodes[host]}
-        return json_response(document)
+            data = WatcherData(nodes={host: document.data.nodes[host]})
+            return json_response(msgspec.structs.replace(document, data=data))
+        return web.Response(body=whole, content_type="application/json")
 
     async def _health(self, _: web.Request) -> web.Response:
         nodes = self._views.current(time.monotonic()).snapshot.nodes
         return web.Response(status=200 if any(node.cpu or node.memory for node in nodes) else 503)
+
+
+def _with_json(snapshot: Snapshot) -> tuple[WatcherDocument, bytes]:
+    document = watcher_document(snapshot)
+    return document, msgspec.json.encode(document)
 
 
 def watcher_document(snapshot: Snapshot) -> WatcherDocument:
