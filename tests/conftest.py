@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lab import programs
-from lab.control_plane import ControlPlane
 from lab.images import ImageStore
 from lab.requirements import require_programs, require_root, unavailable
+from lab.spares import Spares
 from netcost_cli.demo.network import Network
 from netcost_cli.demo.processes import CommandError
 
@@ -96,9 +96,16 @@ def network(namespaces):
         yield network
 
 
-@pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
-    """An API server on loopback, shared by one module's tests; `clear()` empties it."""
+@pytest.fixture(scope="session")
+def fresh_control_plane(tmp_path_factory):
+    """Gives a context with an API server that nobody has used."""
     require_programs(*programs.CONTROL_PLANE)
-    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as control_plane:
+    with closing(Spares(tmp_path_factory.mktemp("control-planes"))) as spares:
+        yield spares.take
+
+
+@pytest.fixture(scope="module")
+def control_plane(fresh_control_plane):
+    """An API server on loopback, shared by one module's tests; `clear()` empties it."""
+    with fresh_control_plane() as control_plane:
         yield control_plane

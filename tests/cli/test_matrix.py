@@ -123,6 +123,7 @@ def test_a_narrow_terminal_gets_every_cell_and_whole_names(netcost, save, monkey
     assert all(name in out for name in names)
 
 
+@pytest.mark.slow
 def test_a_large_cluster_is_summed_up_by_zone_with_its_worst_links(netcost, save, monkeypatch):
     nodes = [node(f"n{number}", "xy"[number % 2]) for number in range(120)]
     links = [link(f"n{n}", f"n{n + step}", 3 - step) for n in range(118) for step in (1, 2)]

@@ -136,6 +136,7 @@ def test_every_command_has_help(netcost, command):
     assert "--config FILE" in out
 
 
+@pytest.mark.slow
 def test_the_list_of_commands_loads_none_of_them():
     command = [sys.executable, "-X", "importtime", "-m", "netcost_cli", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

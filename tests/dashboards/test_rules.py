@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from lab import programs
@@ -15,6 +16,7 @@ CASES = Path(__file__).with_name("rule_cases.yaml")
 RUNBOOK = (programs.REPOSITORY / "docs" / "alerts.md").read_text()
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_rules_and_their_cases():
     require_programs("promtool")
     promtool = programs.find("promtool")

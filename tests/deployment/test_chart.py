@@ -124,6 +124,7 @@ def test_the_chart_has_the_version_of_the_package():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [{}, {"scheduler": {"name": "mine", "setpodnetNames": False}}])
 def test_kube_scheduler_is_configured_as_the_command_prints(values):
     objects = render(values)

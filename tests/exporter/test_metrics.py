@@ -2,6 +2,7 @@ import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lab import programs
@@ -58,6 +59,7 @@ def test_names_stay_text():
     assert families["netcost_node_info"][0].labels["zone"] == name
 
 
+@pytest.mark.slow
 async def test_promtool_finds_nothing(rig):
     require_programs("promtool")
     await rig.start()

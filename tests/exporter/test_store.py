@@ -163,6 +163,7 @@ def test_warm_up_ends_when_nine_in_ten_have_reported_or_after_15_seconds():
     assert not store.is_warming_up(1)
 
 
+@pytest.mark.slow
 def test_series_and_memory_return_after_50_nodes_are_replaced(store):
     def generation(number):
         now = LATER + 1000 * number

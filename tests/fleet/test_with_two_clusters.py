@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lab.control_plane import ControlPlane
 from lab.daemons import free_port
 from netcost.kube.api import KubeApi
 from netcost_cli.demo.processes import CommandError
@@ -23,8 +22,8 @@ APPLY = ("apply", "--server-side", "--validate=strict", "-f-")
 
 
 @pytest.fixture(scope="module")
-def servers(control_plane, tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("cloud")) as cloud:
+def servers(control_plane, fresh_control_plane):
+    with fresh_control_plane() as cloud:
         for server in control_plane, cloud:
             server.request("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", URGENT)
         yield {"own": control_plane, "cloud": cloud}

@@ -1,8 +1,5 @@
 import pytest
 
-from lab import programs
-from lab.control_plane import ControlPlane
-from lab.requirements import require_programs
 from netcost.model.inventory import KINDS
 from tests.launching.stage import Stage
 from tests.planner.training_jobs import OPERATED
@@ -11,9 +8,8 @@ from tests.support import custom_resource_definition
 
 
 @pytest.fixture(scope="package")
-def shared_stage(tmp_path_factory):
-    require_programs(*programs.CONTROL_PLANE)
-    with ControlPlane(tmp_path_factory.mktemp("launching")) as control_plane:
+def shared_stage(fresh_control_plane):
+    with fresh_control_plane() as control_plane:
         kinds = [(job["apiVersion"], job["kind"]) for job in OPERATED]
         kinds.append((KINDS["ElasticQuota"].api_version, "ElasticQuota"))
         control_plane.apply(*(custom_resource_definition(*kind) for kind in kinds))

@@ -64,6 +64,7 @@ async def test_room_that_went_to_another_during_the_search_is_never_overbooked(w
     assert booked == [1000, 1000]
 
 
+@pytest.mark.slow
 async def test_a_busy_api_server_does_not_cost_the_plan(world):
     world.parts.decider.decide = AsyncMock(side_effect=world.plans)
     wake = world.parts.writer.wake

@@ -76,6 +76,7 @@ async def watch(server):
         yield Watch(api, "/api/v1/nodes", Node, on_change=note, renew_seconds=1)
 
 
+@pytest.mark.slow
 async def test_a_silent_watch_times_out_and_goes_on_from_its_last_version(server, watch):
     server.scripts = [[("ADDED", node("a", "5")), ("BOOKMARK", node("", "9"))]]
     async with running(watch.run()):

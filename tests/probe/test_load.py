@@ -44,6 +44,7 @@ def test_the_window_has_a_mean_and_a_deviation_weighted_by_time():
     assert (load.latest, load.age_seconds) == pytest.approx((1.0, 5))
 
 
+@pytest.mark.slow
 async def test_a_collector_that_fails_hangs_or_lies_stops_no_other(tmp_path):
     (tmp_path / "meminfo").write_text("MemTotal: 4 kB\nMemAvailable: 1 kB\n")
     (tmp_path / "stat").write_text("intr 5")

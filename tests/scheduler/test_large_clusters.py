@@ -84,6 +84,7 @@ def test_settled_measurements_need_no_links_and_take_a_lower_bound_as_no_limit(s
         assert_like_matrices(measurements.reach_at_best, at_best, [end], names)
 
 
+@pytest.mark.slow
 def test_a_large_snapshot_is_read_by_a_process_that_may_die(sparse, monkeypatch):
     monkeypatch.setattr(digester, "LARGE_BYTES", 0)
     reader, packed = digester.Digester(), gzip.compress(sparse.to_json())
