@@ -9,7 +9,16 @@ import msgspec
 
 from lab import http
 from netcost.model.measurements import Bandwidth
-from netcost.model.protocol import PREFIX, Hello, PeerLatency, Report, Serve, TaskStatus, Work
+from netcost.model.protocol import (
+    POLL_SECONDS,
+    PREFIX,
+    Hello,
+    PeerLatency,
+    Report,
+    Serve,
+    TaskStatus,
+    Work,
+)
 from netcost.model.units import MBIT
 from tests.scheduler.builders import latency, load
 
@@ -30,7 +39,8 @@ class SimulatedProbe:
         self._refreshed = 0
         self._task = None
         self._reporting = threading.Lock()
-        self._request = partial(http.request, token=token)
+        # An idle poll is held for as long as the usual time-out, which would end the work for good.
+        self._request = partial(http.request, token=token, timeout=2 * POLL_SECONDS)
         hello = Hello(node=name, addresses=[f"127.0.1.{number}"], port=1, bandwidth_port=2)
         hello = msgspec.json.decode(msgspec.json.encode(hello))
         session = self._request("POST", f"{exporter_url}{PREFIX}/hello", hello)["session"]
