@@ -3,13 +3,14 @@
 import ipaddress
 import logging
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from msgspec import field
 
-from netcost.errors import RefusedError
+from netcost.errors import InputError, RefusedError
 from netcost.kube.api import KubeApi
 from netcost.kube.watch import Watch
-from netcost.model.addresses import IpNetwork
+from netcost.model.addresses import IpNetwork, parse_probe_address
 from netcost.model.objects import ContainerPort, KubeObject, Part
 from netcost.model.protocol import Hello, Peer
 from netcost_exporter.store import Store
@@ -42,8 +43,13 @@ class ProbePod(KubeObject):
     status: _Status = field(default_factory=_Status)
 
     @property
-    def addresses(self) -> list[str]:
-        return [str(ipaddress.ip_address(address.ip)) for address in self.status.addresses]
+    def addresses(self) -> set[str]:
+        """Without those that Kubernetes takes and no probe can have, such as 127.0.0.010."""
+        addresses = set()
+        for address in self.status.addresses:
+            with suppress(InputError):
+                addresses.add(parse_probe_address(address.ip))
+        return addresses
 
     @property
     def ports(self) -> set[int]:
@@ -86,7 +92,7 @@ class ProbePods:
             raise RefusedError("the token's pod has no address yet, or has ended", status=503)
         if objection := self._objection(pod, hello.addresses, (hello.port, hello.bandwidth_port)):
             raise RefusedError(objection, status=403)
-        if not (self._networks or self._has_warned or {*hello.addresses} <= {*pod.addresses}):
+        if not (self._networks or self._has_warned or {*hello.addresses} <= pod.addresses):
             self._has_warned = True
             log.warning("probes with --interface may name any address; give --probe-network")
 
@@ -97,7 +103,7 @@ class ProbePods:
     def _objection(
         self, pod: ProbePod, addresses: Iterable[str], ports: Iterable[int | None]
     ) -> str | None:
-        others = sorted({*addresses} - {*pod.addresses})
+        others = sorted({*addresses} - pod.addresses)
         for address in others:
             if not self._may_use(pod, address):
                 return f"{address} is no address of the pod {pod.key}, nor in a --probe-network"
@@ -125,7 +131,7 @@ class ProbePods:
                 del self._by_node[old.spec.node_name]
         if new:
             self._by_node.setdefault(new.spec.node_name, {})[new.metadata.uid] = new
-        if old and (new is None or {*old.addresses} - {*new.addresses}):
+        if old and (new is None or old.addresses - new.addresses):
             self._withdraw(old)
 
     def _withdraw(self, old: ProbePod) -> None:

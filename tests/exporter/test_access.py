@@ -221,8 +221,9 @@ async def test_a_pod_that_has_no_address_yet_cannot_choose_one(scene, rig):
         lambda scene: scene.delete("probe-b"),
         lambda scene: scene.set_addresses("probe-b", phase="Failed"),
         lambda scene: scene.set_addresses("probe-b", C),
+        lambda scene: scene.set_addresses("probe-b", "127.0.1.010"),
     ],
-    ids=["deleted", "evicted", "renumbered"],
+    ids=["deleted", "evicted", "renumbered", "garbled"],
 )
 async def test_nobody_sends_to_an_address_that_a_pod_has_lost(scene, lose):
     one, two = scene.pod("a", A), scene.pod("b", B)
