@@ -39,7 +39,7 @@ class SimulatedProbe:
         self._refreshed = 0
         self._task = None
         self._reporting = threading.Lock()
-        # An idle poll is held for as long as the usual time-out, which would end the work for good.
+        # An idle poll lasts as long as the usual time-out, and one late answer would end the work.
         self._request = partial(http.request, token=token, timeout=2 * POLL_SECONDS)
         hello = Hello(node=name, addresses=[f"127.0.1.{number}"], port=1, bandwidth_port=2)
         hello = msgspec.json.decode(msgspec.json.encode(hello))
