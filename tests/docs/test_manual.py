@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from lab.programs import REPOSITORY
+from netcost_cli import main
 from tests.cli.conftest import netcost, plain_environment
 
 __all__ = ["netcost", "plain_environment"]
@@ -49,6 +50,13 @@ def test_links_and_anchors_resolve():
 
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) - {target for target, _ in links(README)} == set()
+
+
+@pytest.mark.parametrize("command", ["exporter", "probe", "scheduler", "scheduler-config"])
+def test_one_page_leads_to_every_option(command):
+    named = set(re.findall(r"`(--[\w-]+)", (REPOSITORY / "docs/configuration.md").read_text()))
+    options = main.netcost.get_command(None, command).params
+    assert [o.opts for o in options if named.isdisjoint(o.opts + o.secondary_opts)] == []
 
 
 @pytest.mark.slow
