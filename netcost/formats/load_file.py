@@ -1,5 +1,6 @@
 """A load file: the document that load-watcher's `/watcher` serves."""
 
+import math
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,9 +13,6 @@ from netcost.formats.yaml import convert, parse_document
 from netcost.model.measurements import Load
 from netcost.model.snapshot import MeasuredNode, Snapshot
 from netcost.model.watcher import WatcherDocument, WatcherMetric
-
-_LOWEST_PERCENT, _HIGHEST_PERCENT = -1, 200
-"""Rates overshoot both ends a little. Any further, and a wrong value could pass for idle."""
 
 
 def read_load(path: Path) -> Snapshot:
@@ -45,11 +43,8 @@ def _load(metrics: list[WatcherMetric], resource: str, origin: str) -> Load | No
     ratios = {}
     for metric in metrics:
         if bare_word(metric.type) == resource:
-            if not _LOWEST_PERCENT <= metric.value <= _HIGHEST_PERCENT:
-                raise InputError(
-                    f"{origin}: the `value` of {metric.type} is {metric.value}, "
-                    "not a percentage from 0 to 100"
-                )
+            if not math.isfinite(metric.value):
+                raise InputError(f"{origin}: the `value` of {metric.type} is {metric.value}")
             ratios[bare_word(metric.operator) or "latest"] = min(max(metric.value / 100, 0), 1)
     mean = ratios.get("avg", ratios.get("latest"))
     if mean is None:

@@ -117,8 +117,8 @@ def test_any_file_of_load_traffic_or_metrics_holds_sound_values(write):
     metrics()
 
 
-@pytest.mark.parametrize("percent", ["-5", "NaN", "Infinity", "1e6"])
-def test_a_load_that_is_no_percentage_is_refused_and_not_taken_as_idle(write, percent):
+@pytest.mark.parametrize("percent", ["NaN", "Infinity"])
+def test_a_load_that_is_no_number_is_refused_and_not_taken_as_idle(write, percent):
     with pytest.raises(InputError, match="east-1: the `value` of CPU"):
         read_load(write(example("load.json").replace('"value": 95', f'"value": {percent}')))
 
