@@ -55,7 +55,7 @@ def uninstall(stage: Stage, limit: float) -> list[Violation]:
         return all(word in present for word in (_POLICY, "Pod placeholder", "process scheduler"))
 
     wait_for(has_all_to_remove, "labels, a placeholder and processes", 60)
-    print("Before uninstalling:", ", ".join(_left(stage)), flush=True)
+    print(f"Uninstalling {len(_left(stage))} labels, objects and processes.", flush=True)
     problems = [f"doctor does not list {name}" for name in _unlisted(stage)]
     stage.control_plane.helm("uninstall", NAME, f"--namespace={NAMESPACE}")
     with suppress(TimeoutError):
