@@ -237,6 +237,7 @@ data:
       burst: 1000
     leaderElection:
       leaderElect: true
+      retryPeriod: 1s
       resourceNamespace: "netcost"
       resourceName: netcost-scheduler
     percentageOfNodesToScore: 100
@@ -718,7 +719,7 @@ spec:
         checksum/settings: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
         consul.hashicorp.com/connect-inject: "false"
         linkerd.io/inject: disabled
-        checksum/kube-scheduler: "a6fded797b1ae3dbe69005f6508908efaa2043acbe7e5eba5fc8815c5e51b18e"
+        checksum/kube-scheduler: "ee21e0ac3bcd004db9e5e2137f856b6f1dd52b7f67f74686cd543ffa37e3d510"
     spec:
       serviceAccountName: netcost-scheduler
       # A Service's variables, such as NETCOST_EXPORTER_PORT, would be read as options.

@@ -251,6 +251,7 @@ def test_scheduler_config(netcost):
     assert config["leaderElection"] == {
         "leaderElect": True,
         "resourceNamespace": "space",
+        "retryPeriod": "1s",
         "resourceName": "leader",
     }
     entries = [(e["urlPrefix"], e["nodeCacheCapable"], e["ignorable"]) for e in config["extenders"]]

@@ -7,6 +7,7 @@ clientConnection:
   burst: 1000
 leaderElection:
   leaderElect: true
+  retryPeriod: 1s
   resourceNamespace: {{ .Release.Namespace | quote }}
   resourceName: {{ include "netcost.name" (list . "scheduler") }}
 percentageOfNodesToScore: 100

@@ -25,6 +25,8 @@ def kube_scheduler_configuration(
     election: dict[str, Any] = {"leaderElect": lease is not None}
     if lease:
         election |= {"resourceNamespace": lease.namespace, "resourceName": lease.name}
+        # At the usual 2 s, a standby may take 24 s to get a Lease of 15 s.
+        election["retryPeriod"] = "1s"
     return {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
