@@ -1,7 +1,7 @@
 """Sums for each node in one array, so that a request never walks the pods."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Sequence
 from enum import IntEnum
 from itertools import repeat
 
@@ -11,7 +11,8 @@ from netcost.model.labels import ZONE
 from netcost.model.objects import Node
 from netcost.model.quantities import parse_amounts
 from netcost.model.units import MIB
-from netcost.network.pairs import Floats, Indices
+from netcost.network.pairs import Floats, Indices, Mask
+from netcost_scheduler.cluster.columns import Columns
 from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.cluster.resources import CPU, MEMORY, count_gpus
 
@@ -47,6 +48,8 @@ _RECENT = slice(Sum.RECENT_CPU, None)
 _STRANGER = 0
 """The row of every node that is not known; it stays all zeros."""
 
+_Kind = tuple[str | None, frozenset[str]]
+
 
 def allocatable(node: Node) -> dict[str, int]:
     return parse_amounts(node.status.allocatable or node.status.capacity)
@@ -66,7 +69,7 @@ class Ledger:
     def __init__(self) -> None:
         self._sums = np.zeros((1, len(Sum)), order="F")
         self._kinds = np.zeros(1, dtype=np.int64)
-        self._kind_numbers: dict[Hashable, int] = {}
+        self._kind_numbers: dict[_Kind, int] = {(None, frozenset()): _STRANGER}
         self._rows: dict[str, int] = {}
         self._free: list[int] = []
         self._in_order: tuple[Sequence[str], Indices] | None = None
@@ -83,10 +86,11 @@ class Ledger:
 
     def sums(self, names: Sequence[str]) -> Floats:
         """A row for each `Sum`, a column for each name."""
-        return self.sums_at(self.rows(names))
+        return self._sums.T.take(self.rows(names), axis=1)
 
-    def sums_at(self, rows: Indices) -> Floats:
-        return self._sums.T.take(rows, axis=1)
+    def sums_at(self, rows: Indices) -> Columns:
+        """They hold until the ledger next changes."""
+        return Columns(self._sums.T, rows)
 
     def rows(self, names: Sequence[str]) -> Indices:
         return np.fromiter(map(self._rows.get, names, repeat(_STRANGER)), np.int64, len(names))
@@ -100,6 +104,10 @@ class Ledger:
     def kinds_at(self, rows: Indices) -> Indices:
         """Equal for nodes of one zone and the same soft taints, which kube-scheduler scores by."""
         return self._kinds.take(rows)
+
+    def in_zones(self, rows: Indices, zones: Container[str | None]) -> Mask:
+        by_kind = np.array([zone in zones for zone, _ in self._kind_numbers])
+        return by_kind.take(self.kinds_at(rows))
 
     def requests(self, name: str) -> Counter[str]:
         """Of every resource, `pods` included."""
@@ -115,6 +123,7 @@ class Ledger:
 
     def remove_node(self, name: str) -> None:
         self._sums[self._rows[name], _SIZE] = 0
+        self._kinds[self._rows[name]] = _STRANGER
         self._release(name)
 
     def add_pod(self, pod: PodInfo) -> None:
@@ -157,7 +166,7 @@ class Ledger:
             self._sums[self._free[-1]], self._in_order = 0, None
 
 
-def _kind_of(node: Node) -> Hashable:
+def _kind_of(node: Node) -> _Kind:
     shunned = frozenset(x.key for x in node.spec.taints if x.effect == "PreferNoSchedule")
     return node.metadata.labels.get(ZONE), shunned
 

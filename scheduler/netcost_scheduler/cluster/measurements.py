@@ -14,6 +14,8 @@ from netcost.model.snapshot import MeasuredNode, Snapshot
 from netcost.network.cost import gpu_utilization
 from netcost.network.pairs import Floats, Indices
 from netcost.network.settled import SettlingNetwork
+from netcost_scheduler.cluster.columns import Columns
+from netcost_scheduler.cluster.names import Names, NameTable
 from netcost_scheduler.cluster.reach import Reach
 
 EMPTY_SNAPSHOT = Snapshot(generated_at=datetime.fromtimestamp(0, UTC), nodes=[], links=[])
@@ -39,7 +41,7 @@ class Measurements:
         self.network = SettlingNetwork(snapshot)
         self.warming_up = snapshot.warming_up
         self.taken_at = taken_at
-        self.names = [node.name for node in snapshot.nodes]
+        self.name_table = NameTable([node.name for node in snapshot.nodes])
         """By position."""
         self._last_asked: tuple[list[str], Indices] = [], self.network.positions([])
         self._load_ages = {node.name: _load_age(node) for node in snapshot.nodes}
@@ -88,6 +90,10 @@ class Measurements:
         return Reach(self.network.at_best(), has_cuts=self.has_cut_links)
 
     @property
+    def names(self) -> Sequence[str]:
+        return self.name_table.names
+
+    @property
     def has_load(self) -> bool:
         return not np.isnan(self.worst[[Reading.CPU, Reading.MEMORY]]).all()
 
@@ -97,6 +103,9 @@ class Measurements:
 
     def positions(self, names: Sequence[str]) -> Indices:
         """In `network`. A pod's two calls mostly name the same nodes, and comparing is quicker."""
+        if isinstance(names, Names) and names.table is self.name_table:
+            known = np.arange(len(names.table.names))
+            return np.append(known, self.network.positions(names.strangers)).take(names.numbers)
         asked, positions = self._last_asked
         if names != asked:
             positions = self.network.positions(names)
@@ -105,10 +114,10 @@ class Measurements:
 
     def readings(self, names: Sequence[str]) -> Floats:
         """A row for each `Reading`, a column for each name."""
-        return self.readings_at(self.positions(names))
+        return self._readings.take(self.positions(names), axis=1, mode="clip")
 
-    def readings_at(self, positions: Indices) -> Floats:
-        return self._readings.take(positions, axis=1, mode="clip")
+    def readings_at(self, positions: Indices) -> Columns:
+        return Columns(self._readings, positions)
 
     def sampled_at(self, name: str) -> float:
         """When the node's load was read. For an unmeasured node, the earliest that could count."""

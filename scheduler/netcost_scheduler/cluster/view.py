@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -16,9 +16,10 @@ from netcost.model.groups import AppGroup
 from netcost.model.labels import APP_GROUP, ZONE
 from netcost.model.objects import Node, Pod, Service
 from netcost.model.snapshot import Snapshot
-from netcost.network.pairs import Floats, Indices
+from netcost.network.pairs import Floats, Indices, Mask
 from netcost_scheduler.applications import app_group
 from netcost_scheduler.applications.model import Declaration
+from netcost_scheduler.cluster.columns import Columns
 from netcost_scheduler.cluster.directory import Directory
 from netcost_scheduler.cluster.ledger import Ledger, allocatable
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Measurements
@@ -117,8 +118,12 @@ class Cluster:
         return self.series(name).at(nodes)
 
     def measure(self, measurements: Measurements) -> None:
+        # What was worked out for the old list of nodes goes on serving.
+        if measurements.name_table.text == self.measurements.name_table.text:
+            measurements.name_table = self.measurements.name_table
         self.measurements = measurements
-        for key, bound_at in list(self._recently_bound.items()):
+        surely_recent = measurements.taken_at - START_UP_SECONDS
+        for key, bound_at in [x for x in self._recently_bound.items() if x[1] <= surely_recent]:
             if not self._is_recent(self.pods[key], bound_at):
                 del self._recently_bound[key]
                 self.ledger.remove_recent(self.pods[key])
@@ -265,13 +270,19 @@ class Candidates:
         return len(self.names)
 
     @cached_property
-    def sums(self) -> Floats:
+    def sums(self) -> Columns:
         """Index it with a `Sum`."""
         return self._cluster.ledger.sums_at(self._rows)
 
     @property
     def kinds(self) -> Indices:
         return self._cluster.ledger.kinds_at(self._rows)
+
+    def in_zones(self, zones: Container[str | None]) -> Mask:
+        return self._cluster.ledger.in_zones(self._rows, zones)
+
+    def named(self, name: str) -> Mask:
+        return np.asarray(self.positions == self._cluster.measurements.network.positions([name]))
 
     @cached_property
     def _rows(self) -> Indices:
@@ -290,6 +301,6 @@ class Candidates:
         return self._cluster.measurements.positions(self.names)
 
     @cached_property
-    def readings(self) -> Floats:
+    def readings(self) -> Columns:
         """Index it with a `Reading`."""
         return self._cluster.measurements.readings_at(self.positions)

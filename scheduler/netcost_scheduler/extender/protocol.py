@@ -1,14 +1,18 @@
 """kube-scheduler's extender protocol, version 1."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import DecodeError, Meta, Raw, Struct, field
 
+from netcost.errors import InputError
 from netcost.model.objects import KubeObject, Pod
+from netcost_scheduler.cluster.names import NameTable
 
 POINTS_PER_SCORE = 10
 """kube-scheduler multiplies an extender's score by this, and does not limit its range."""
 
+_NULL = Raw(b"null")
 _ObjectName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9.-]*\Z", max_length=253)]
 
 
@@ -25,17 +29,24 @@ class Args(_Message, kw_only=True):
 
     pod: Pod
     nodes: NodeList | None = None
-    node_names: list[str] | None = None
+    node_names: Raw = _NULL
+    """Left as it came, for `NameTable` to read."""
 
     def __post_init__(self) -> None:
-        if self.nodes is None and self.node_names is None:
+        if self.nodes is None and not self.has_names:
             raise ValueError("`NodeNames` is missing")
 
     @property
-    def names(self) -> list[str]:
-        if self.node_names is None and self.nodes:
-            return [node.metadata.name for node in self.nodes.items or []]
-        return self.node_names or []
+    def has_names(self) -> bool:
+        return self.node_names != _NULL
+
+    def names(self, known: NameTable) -> Sequence[str]:
+        if not self.has_names:
+            return [node.metadata.name for node in (self.nodes and self.nodes.items) or []]
+        try:
+            return known.read(bytes(self.node_names))
+        except (DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"`NodeNames`: {error}") from None
 
 
 class FilterResult(_Message, kw_only=True):

@@ -1,8 +1,7 @@
 """The answers to kube-scheduler's calls. Only bind ever waits: other pods queue behind."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import filterfalse
 
 from netcost.errors import NetcostError
 from netcost.model.labels import DESTINATION
@@ -10,6 +9,7 @@ from netcost.model.objects import KubeObject, Metadata, Pod
 from netcost_scheduler.cluster import reservations
 from netcost_scheduler.cluster.devices import device_notices
 from netcost_scheduler.cluster.links import used_links
+from netcost_scheduler.cluster.names import as_dict, merged, without
 from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.measurer import Measurer, unconfirmed
@@ -48,7 +48,7 @@ from netcost_scheduler.sources.snapshots import SnapshotSource
 _REMEASURING = "waiting for a fresh measurement (label `update`)"
 
 _Victims = dict[str, MetaVictims]
-_Verdict = tuple[list[str], dict[str, str]]
+_Verdict = tuple[Sequence[str], Mapping[str, str]]
 
 
 class Extender:
@@ -95,10 +95,11 @@ class Extender:
         if not self._is_ours(args.pod):
             return []
         pending = self._pending.by_uid.get(args.pod.metadata.uid)
-        if pending and pending.shortlist and set(args.names).issubset(pending.shortlist.nodes):
+        names = args.names(self._cluster.measurements.name_table)
+        if pending and pending.shortlist and set(names).issubset(pending.shortlist.nodes):
             return priorities(pending.shortlist)
         with self._cluster.with_waiting(args.pod):
-            return priorities(Runner(self._profile, self._cluster, args.pod.key).score(args.names))
+            return priorities(Runner(self._profile, self._cluster, args.pod.key).score(names))
 
     async def preempt(self, args: PreemptionArgs) -> PreemptionResult:
         ours = self._is_ours(args.pod)
@@ -153,18 +154,20 @@ class Extender:
 
     def _answer(self, args: Args, *, shorten: bool) -> FilterResult:
         ours = args.pod.spec.scheduler_name in self._scheduler_names
-        passed, refused = self._judge(args.pod, args.names, shorten) if ours else (args.names, {})
-        if args.node_names is not None:
-            return FilterResult(node_names=passed, failed_and_unresolvable_nodes=refused)
+        names = args.names(self._cluster.measurements.name_table)
+        passed, refusals = self._judge(args.pod, names, shorten) if ours else (names, {})
+        refused = as_dict(refusals)
+        if args.has_names:
+            return FilterResult(node_names=list(passed), failed_and_unresolvable_nodes=refused)
         nodes = NodeList([KubeObject(metadata=Metadata(name=name)) for name in passed])
         return FilterResult(nodes=nodes, failed_and_unresolvable_nodes=refused)
 
-    def _judge(self, pod: Pod, names: list[str], shorten: bool) -> _Verdict:
+    def _judge(self, pod: Pod, names: Sequence[str], shorten: bool) -> _Verdict:
         """The nodes that pass, and reasons for the others, unless one is planned for the pod."""
         self._launcher.take_charge()
         if self._objects.passes_over(pod):
-            refused = self._singles.placeholder_refusals(names)
-            return list(filterfalse(refused.__contains__, names)), refused
+            kept_off = self._singles.placeholder_refusals(names)
+            return without(names, kept_off), kept_off
         pending = self._pending.note(pod)
         pending.with_application = self._launcher.governs(pod)
         if pending.with_application:
@@ -177,26 +180,28 @@ class Extender:
         with self._cluster.with_waiting(pod):
             runner = Runner(self._profile, self._cluster, pod.key)
             refused = self._refusals(runner, pending, names)
-            passed = list(filterfalse(refused.__contains__, names)) if refused else names
+            passed = without(names, refused)
             if barred := self._singles.refusals(pod, passed):
-                passed, refused = list(filterfalse(barred.__contains__, passed)), refused | barred
+                passed, refused = without(passed, barred), merged(refused, barred)
             passed = self._steered(pending, passed)
             if shorten and len(passed) > SHORTLIST:
                 pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
                 # kube-scheduler reads the reasons only if no node passes.
-                return list(pending.shortlist.nodes), {}
+                return pending.shortlist.nodes, {}
         return passed, refused
 
-    def _steered(self, pending: PendingPod, passed: list[str]) -> list[str]:
+    def _steered(self, pending: PendingPod, passed: Sequence[str]) -> Sequence[str]:
         if DESTINATION not in pending.pod.metadata.annotations:
             return passed
         course = steer(PodInfo.of(pending.pod), passed, self._cluster, self._pending.under_way())
         pending.heading = course.heading
         for notice in course.notices:
             self._writer.tell(pending.pod, notice)
-        return list(course.nodes)
+        return course.nodes
 
-    def _refusals(self, runner: Runner, pending: PendingPod, names: list[str]) -> dict[str, str]:
+    def _refusals(
+        self, runner: Runner, pending: PendingPod, names: Sequence[str]
+    ) -> Mapping[str, str]:
         refused = runner.filter(names)
         if NetworkCost.__name__ in self._profile.weights:  # No other plugin filters by them.
             pending.limited_edges = [edge for edge in runner.pod.edges if edge.is_limited]
@@ -218,7 +223,7 @@ class Extender:
         with self._cluster.with_waiting(pod):
             uids = {victim.uid for found in victims.values() for victim in found.pods or []}
             runner = Runner(self._profile, self._cluster, pod.key, victims=uids)
-            refused = runner.plugin_refusals(list(victims))
+            refused = dict(runner.plugin_refusals(list(victims)))
         # Room that is freed on a node with a reservation might only go to that.
         for other in reservations.against(pod, self._cluster):
             if not self._launcher.holder_of(other.pod.metadata.uid):

@@ -1,6 +1,6 @@
 """What every plugin is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +31,7 @@ class Plugin(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_f
         """Whether the other methods are worth calling. It must be cheap."""
         return True
 
-    def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> dict[str, str]:
+    def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Mapping[str, str]:
         """The refused nodes, with reasons.
 
         A reason must hold no measured value: kube-scheduler retries at once when the text changes.

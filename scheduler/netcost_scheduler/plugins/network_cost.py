@@ -1,7 +1,8 @@
 """Prefer nodes that are cheap to reach from the pod's peers, and keep to the edges' limits."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from netcost.model.units import format_duration, format_rate
 from netcost.network.pairs import Floats, Indices, Mask, fill
 from netcost_scheduler.cluster.edges import Edge, Incoming
 from netcost_scheduler.cluster.measurements import Measurements
+from netcost_scheduler.cluster.names import Refusals
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
@@ -26,15 +28,9 @@ class NetworkCost(Plugin, frozen=True, kw_only=True):
     def applies(self, pod: Incoming) -> bool:
         return bool(pod.edges)
 
-    def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> dict[str, str]:
-        refused: dict[str, str] = {}
-        passing = np.ones(len(nodes), dtype=np.bool_)
-        for edge in pod.edges:
-            for breaks, reason in _breaches(edge, nodes, cluster.measurements):
-                names = map(nodes.names.__getitem__, np.flatnonzero(breaks & passing).tolist())
-                refused |= dict.fromkeys(names, reason)
-                passing &= ~breaks
-        return refused
+    def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Mapping[str, str]:
+        breaches = (_breaches(edge, nodes, cluster.measurements) for edge in pod.edges)
+        return Refusals(nodes.names, chain.from_iterable(breaches))
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         """By ratio to the cheapest, so one very dear node cannot make the rest look alike."""

@@ -8,6 +8,7 @@ import numpy as np
 from netcost.network.pairs import Indices
 from netcost_scheduler.cluster import reservations
 from netcost_scheduler.cluster.edges import Incoming
+from netcost_scheduler.cluster.names import merged
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice
 from netcost_scheduler.plugins.base import MAX_SCORE, rounded
@@ -57,18 +58,15 @@ class Runner:
             self._last = Candidates(names, self._cluster)
         return self._last
 
-    def filter(self, names: Sequence[str]) -> dict[str, str]:
+    def filter(self, names: Sequence[str]) -> Mapping[str, str]:
         """The refused nodes, each with the first reason."""
         reserved = reservations.refusals(self.pod.info, names, self._cluster)
-        return reserved | self.plugin_refusals(names)
+        return merged(self.plugin_refusals(names), reserved)
 
-    def plugin_refusals(self, names: Sequence[str]) -> dict[str, str]:
+    def plugin_refusals(self, names: Sequence[str]) -> Mapping[str, str]:
         """Those that stand once the victims, if any, are gone."""
-        nodes = self.among(names)
-        refused: dict[str, str] = {}
-        for plugin in self._plugins if names else ():
-            refused = plugin.filter(self.pod, nodes, self._cluster) | refused
-        return refused
+        nodes, plugins = self.among(names), self._plugins if names else ()
+        return merged(*(plugin.filter(self.pod, nodes, self._cluster) for plugin in plugins))
 
     def score(self, names: Sequence[str]) -> Table:
         nodes = self.among(names)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from netcost_scheduler.cluster.edges import Incoming
+from netcost_scheduler.cluster.names import as_dict
 from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.planner.constraints.base import Constraint, Resource
 from netcost_scheduler.planner.draft import Draft
@@ -18,7 +19,7 @@ class Plugins(Constraint):
         self._profile = profile
 
     def refusals(self, pod: PodInfo, nodes: Sequence[str]) -> dict[str, str]:
-        return Runner(self._profile, self.draft.cluster, pod.key).filter(nodes)
+        return as_dict(Runner(self._profile, self.draft.cluster, pod.key).filter(nodes))
 
     def terms(self, pods: Sequence[PodInfo]) -> Iterator[Resource]:
         """NUMA zones and GPU cards, among pods of one shape. The replay settles the rest."""

@@ -1,0 +1,161 @@
+"""Thousands of node names as one array of numbers.
+
+Each string is an object of its own somewhere in a large heap. Making 5,000 and looking them up
+takes longer than scoring their nodes.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, filterfalse
+from typing import Any, overload
+
+import msgspec
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from netcost.caching import cached_property
+from netcost.network.pairs import Indices, Mask
+
+_FEW_BYTES = 8192
+"""A shorter list is read sooner as strings."""
+_WORD, _QUOTE = 8, ord('"')
+_FREE = -1
+
+
+class NameTable:
+    """Finds the names of a JSON array in a fixed list, by a keyed 64-bit hash of their bytes."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.text = msgspec.json.encode(names)
+        """Equal for equal lists, and quicker to compare."""
+        lengths = [len(name.encode()) for name in names]
+        self._width = _WORD * (max(lengths, default=0) // _WORD + 1)
+        is_name = np.tri(self._width + 1, self._width, -1, dtype=np.uint8)
+        self._masks = (is_name * np.uint8(0xFF)).view(np.uint64)
+        self._key = np.random.default_rng().integers(2**64, size=self._width // _WORD, dtype="u8")
+        self._key |= np.uint64(1)
+        bits = len(names).bit_length() + 3
+        self._shift = np.uint64(64 - bits)
+        self._slots = np.full(2**bits + len(names) + 1, _FREE, dtype=np.int32)
+        # With a name that JSON has to escape, the table stays empty, and all are read as strings.
+        spans = _spans(self.text) or (np.zeros(0, np.int64),) * 2
+        self._hashes = np.append(self._hash(self.text, *spans), np.uint64(0))
+        for number, slot in enumerate((self._hashes[:-1] >> self._shift).tolist()):
+            while self._slots[slot] != _FREE:
+                slot += 1
+            self._slots[slot] = number
+
+    def read(self, array: bytes) -> Sequence[str]:
+        """Takes well-formed JSON. Raises `ValidationError` if that is no list of strings."""
+        if len(array) < _FEW_BYTES or not (spans := _spans(array)):
+            return msgspec.json.decode(array, type=list[str])
+        numbers = self._find(self._hash(array, *spans))
+        unknown = np.flatnonzero(numbers == _FREE)
+        starts, ends = (at[unknown].tolist() for at in spans)
+        strangers = [array[start:end].decode() for start, end in zip(starts, ends, strict=True)]
+        numbers[unknown] = len(self.names) + np.arange(len(unknown))
+        return Names(self, numbers, strangers)
+
+    def _hash(self, text: bytes, starts: Indices, ends: Indices) -> NDArray[np.uint64]:
+        padded = np.frombuffer(text + bytes(self._width), np.uint8)
+        words = sliding_window_view(padded, self._width)[starts].view(np.uint64)
+        words &= self._masks.take(ends - starts, axis=0, mode="clip")
+        words ^= words >> np.uint64(32)  # Or a word's last bytes would change few bits.
+        return np.asarray(words @ self._key)
+
+    def _find(self, hashes: NDArray[np.uint64]) -> Indices:
+        slots = (hashes >> self._shift).astype(np.int64)
+        numbers = self._slots.take(slots).astype(np.int64)
+        wrong = np.flatnonzero((numbers != _FREE) & (self._hashes.take(numbers) != hashes))
+        while len(wrong):
+            slots[wrong] += 1
+            found = numbers[wrong] = self._slots[slots[wrong]]
+            wrong = wrong[(found != _FREE) & (self._hashes[found] != hashes[wrong])]
+        return numbers
+
+
+def _spans(array: bytes) -> tuple[Indices, Indices] | None:
+    """Where each string starts and ends, if they stand as Go writes them: `["a","b"]`."""
+    text = np.frombuffer(array, np.uint8)
+    quotes = np.flatnonzero(text == _QUOTE)
+    if b"\\" in array or not (array.startswith(b'["') and array.endswith(b'"]')):
+        return None
+    opening, closing = quotes[0::2], quotes[1::2]
+    return (opening + 1, closing) if (opening[1:] - closing[:-1] == 2).all() else None
+
+
+class Names(Sequence[str]):
+    """`numbers` count through the table's names, and then through `strangers`."""
+
+    def __init__(self, table: NameTable, numbers: Indices, strangers: Sequence[str]) -> None:
+        self.table, self.numbers, self.strangers = table, numbers, strangers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        names = [*self.table.names, *self.strangers] if self.strangers else self.table.names
+        return map(names.__getitem__, self.numbers.tolist())
+
+    @overload
+    def __getitem__(self, at: int) -> str: ...
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[str]: ...
+    def __getitem__(self, at: Any) -> str | Sequence[str]:
+        if isinstance(at, slice):
+            return list(self)[at]
+        number, known = self.numbers.item(at), self.table.names
+        return known[number] if number < len(known) else self.strangers[number - len(known)]
+
+
+def those(names: Sequence[str], chosen: Mask) -> Sequence[str]:
+    if isinstance(names, Names):
+        return Names(names.table, names.numbers[chosen], names.strangers)
+    return list(compress(names, chosen.tolist()))
+
+
+class Refusals(Mapping[str, str]):
+    """Nodes that break rules, each with its first. No name is touched until one is asked for."""
+
+    def __init__(self, names: Sequence[str], breaches: Iterable[tuple[Mask, str]]) -> None:
+        self.names = names
+        self.passing = np.ones(len(names), dtype=np.bool_)
+        self._breaches = list(breaches)
+        for breaks, _ in self._breaches:
+            self.passing &= ~breaks
+
+    def __len__(self) -> int:
+        return len(self.passing) - int(np.count_nonzero(self.passing))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.reasons)
+
+    def __getitem__(self, name: str) -> str:
+        return self.reasons[name]
+
+    @cached_property
+    def reasons(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for breaks, reason in reversed(self._breaches):
+            found |= dict.fromkeys(those(self.names, breaks), reason)
+        return found
+
+
+def merged(*refusals: Mapping[str, str]) -> Mapping[str, str]:
+    """Each node with the first of its reasons."""
+    if len(given := list(filter(None, refusals))) == 1:
+        return given[0]
+    return {name: reason for each in reversed(given) for name, reason in as_dict(each).items()}
+
+
+def as_dict(refused: Mapping[str, str]) -> dict[str, str]:
+    return refused.reasons if isinstance(refused, Refusals) else dict(refused)
+
+
+def without(names: Sequence[str], refused: Mapping[str, str]) -> Sequence[str]:
+    if not refused:
+        return names
+    if isinstance(refused, Refusals) and refused.names is names:
+        return those(names, refused.passing)
+    return list(filterfalse(as_dict(refused).__contains__, names))
