@@ -281,8 +281,9 @@ class Candidates:
     def in_zones(self, zones: Container[str | None]) -> Mask:
         return self._cluster.ledger.in_zones(self._rows, zones)
 
-    def named(self, name: str) -> Mask:
-        return np.asarray(self.positions == self._cluster.measurements.network.positions([name]))
+    def named(self, names: Iterable[str]) -> Mask:
+        wanted = self._cluster.measurements.network.positions(list(names))
+        return np.isin(self.positions, wanted)
 
     @cached_property
     def _rows(self) -> Indices:

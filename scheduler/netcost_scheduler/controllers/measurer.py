@@ -26,7 +26,8 @@ MAX_PAIRS = 12
 MAX_NODES = 64
 """One tenant must not stir a whole large cluster."""
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _POLLS_A_SECOND = 0.2, 50
+"""For one request, and at most for all together."""
 _CONFIRM_SECONDS = 20.0
 _MOST_TIMED, _MOST_TESTED = 2000, 48
 """Pairs whose round trip and whose bandwidth are measured for the limits of one placement."""
@@ -65,6 +66,7 @@ class Measurer:
         self._cluster = cluster
         self._metrics = metrics
         self._turns = asyncio.Semaphore(_CONCURRENT_UPDATES)
+        self._polling = 0
 
     async def update(
         self, first: Callable[[], list[str]], then: Callable[[], Awaitable[Wanted]], *, since: float
@@ -136,11 +138,15 @@ class Measurer:
 
     async def _ask(self, request: RemeasureRequest, until: float) -> Remeasurement:
         progress = await self._exporter.remeasure(request)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(until - clock.now()):
-                while progress.state != "done":
-                    await asyncio.sleep(_POLL_SECONDS)
-                    progress = await self._exporter.remeasurement(progress.id)
+        self._polling += 1
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(until - clock.now()):
+                    while progress.state != "done":
+                        await asyncio.sleep(max(_POLL_SECONDS, self._polling / _POLLS_A_SECOND))
+                        progress = await self._exporter.remeasurement(progress.id)
+        finally:
+            self._polling -= 1
         await self._snapshots.refresh()
         return progress
 

@@ -33,6 +33,7 @@ from netcost_scheduler.extender.ranking import (
     priorities,
     shortlisted,
 )
+from netcost_scheduler.extender.screening import needs_screening, screened
 from netcost_scheduler.launching.admission import Admission
 from netcost_scheduler.launching.launcher import Launcher
 from netcost_scheduler.launching.singles import Singles
@@ -185,10 +186,17 @@ class Extender:
                 passed, refused = without(passed, barred), merged(refused, barred)
             passed = self._steered(pending, passed)
             if shorten and len(passed) > SHORTLIST:
-                pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
                 # kube-scheduler reads the reasons only if no node passes.
-                return pending.shortlist.nodes, {}
+                return self._shortened(runner, pending, passed), {}
         return passed, refused
+
+    def _shortened(
+        self, runner: Runner, pending: PendingPod, passed: Sequence[str]
+    ) -> Sequence[str]:
+        if needs_screening(runner.pod, len(passed)):
+            passed = screened(runner, passed, self._cluster)
+        pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
+        return pending.shortlist.nodes
 
     def _steered(self, pending: PendingPod, passed: Sequence[str]) -> Sequence[str]:
         if DESTINATION not in pending.pod.metadata.annotations:

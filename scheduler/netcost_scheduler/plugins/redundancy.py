@@ -41,7 +41,7 @@ class Redundancy(Plugin, frozen=True, kw_only=True):
                 if len(used) > 1 and (len(zones - {None}) > 1 or not by_zone):
                     return scores
         if len(used) == 1:
-            scores -= MAX_SCORE / 2 * nodes.named(*used)
+            scores -= MAX_SCORE / 2 * nodes.named(used)
         if used and by_zone:
             zones.add(None)
             scores -= MAX_SCORE / 2 * nodes.in_zones(zones)

@@ -68,11 +68,12 @@ class Runner:
         nodes, plugins = self.among(names), self._plugins if names else ()
         return merged(*(plugin.filter(self.pod, nodes, self._cluster) for plugin in plugins))
 
-    def score(self, names: Sequence[str]) -> Table:
+    def score(self, names: Sequence[str], instead: Incoming | None = None) -> Table:
+        """`instead` is another view of the same pod."""
         nodes = self.among(names)
         scores = {}
         for plugin in self._plugins if names else ():
-            exact = plugin.score(self.pod, nodes, self._cluster)
+            exact = plugin.score(instead or self.pod, nodes, self._cluster)
             # `fmax` also makes 0 of NaN.
             scores[plugin.name] = np.minimum(np.fmax(rounded(exact), 0), MAX_SCORE).astype(np.int64)
         return Table(names, scores, self._weights)

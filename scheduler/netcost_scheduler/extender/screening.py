@@ -1,0 +1,61 @@
+"""A first look at many nodes for a pod whose peers are on many, through a few of those.
+
+The links from each peer's node to all candidates take about 0.4 ms at 5,000 nodes.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
+
+from netcost_scheduler.cluster.closeness import zones_of
+from netcost_scheduler.cluster.edges import Edge, Incoming
+from netcost_scheduler.cluster.names import those
+from netcost_scheduler.cluster.view import Cluster
+from netcost_scheduler.extender.ranking import SHORTLIST, shortlisted
+from netcost_scheduler.plugins.runner import Runner
+
+_MOST_LINKS = 40_000
+"""Between candidates and peers' nodes, that are all worked out."""
+_DEPUTIES = 6
+
+
+def needs_screening(pod: Incoming, candidates: int) -> bool:
+    peers = len({node for edge in pod.edges for node in edge.shares})
+    return peers > _DEPUTIES and peers * candidates > _MOST_LINKS
+
+
+def screened(runner: Runner, names: Sequence[str], cluster: Cluster) -> list[str]:
+    """The most promising nodes, to be scored in full. Those of the peers are always among them."""
+    nodes, own = runner.among(names), runner.pod.peer_nodes()[:SHORTLIST]
+    rough = shortlisted(runner.score(names, _sketch(runner.pod, cluster)), nodes.kinds)
+    return list(dict.fromkeys([*rough.nodes, *those(names, nodes.named(own))]))
+
+
+def _sketch(pod: Incoming, cluster: Cluster) -> Incoming:
+    """The pod as if each peer were on one of a few nodes of its own zone."""
+    deputies = _deputies(pod, cluster)
+
+    def moved(edge: Edge) -> Edge:
+        shares: defaultdict[str, float] = defaultdict(float)
+        for node, share in edge.shares.items():
+            shares[deputies.get(node, node)] += share
+        return replace(edge, shares=shares)
+
+    return replace(pod, edges=[edge if edge.preference else moved(edge) for edge in pod.edges])
+
+
+def _deputies(pod: Incoming, cluster: Cluster) -> dict[str, str]:
+    """The nodes that matter most stand for the others, unless their links say nothing."""
+    measured, zone = cluster.measurements, zones_of(cluster)
+    nodes = pod.peer_nodes()
+    by_zone: defaultdict[str | None, list[str]] = defaultdict(list)
+    for node in nodes:
+        is_cut_off = node in measured.unheard_nodes or node in measured.isolated_nodes
+        if node in measured.linked_nodes and not is_cut_off:
+            by_zone[zone(node)].append(node)
+    deputies: dict[str, str] = {}
+    for fellows in by_zone.values():
+        count = round(_DEPUTIES * len(fellows) / len(nodes)) or 1
+        deputies |= zip(fellows, cycle(fellows[:count]))
+    return deputies
