@@ -12,6 +12,7 @@ from netcost.model.snapshot import Link, MeasuredNode, Snapshot
 from netcost.network.estimator import fit
 from netcost.network.pairs import Floats, Indices
 from netcost_exporter.assignments.choice import choose_peers
+from netcost_exporter.assignments.peering import EARLY_TURNS
 
 ZONES = 3
 SLOW_SHARE, THROTTLED_SHARE = 0.03, 0.02
@@ -92,7 +93,9 @@ class DataCentre:
         rtts: dict[tuple[str, str], float] = {}
         choice, estimator = None, None
         for turn in itertools.count():
-            choice = choose_peers(zones, turn=turn, round_trips=rtts, previous=choice)
+            choice = choose_peers(
+                zones, turn=turn, round_trips=rtts, previous=choice, surveying=turn < EARLY_TURNS
+            )
             pairs = [(number[name], number[peer]) for name in choice for peer in choice[name]]
             taken = self.snapshot(pairs, labelled=labelled)
             rtts = {

@@ -36,11 +36,13 @@ def choose_peers(
     turn: int = 0,
     round_trips: Mapping[Pair, float] | None = None,
     previous: Choice | None = None,
+    surveying: bool = False,
 ) -> Choice:
     """For each node of `zones`, at most `peers` others, each with the reason for it.
 
     Half are stable: in the node's zone and in others. A quarter are the closest in `round_trips`,
-    where those that were close in `previous` have an edge. The rest differ from `turn` to `turn`.
+    where those that were close in `previous` have an edge. The rest differ from `turn` to `turn`,
+    and while `surveying` are all from the node's zone, which finds its racks soonest.
     """
     if len(zones) <= peers + 1:
         return {name: {other: "stable" for other in zones if other != name} for name in zones}
@@ -52,6 +54,8 @@ def choose_peers(
     guesses = chain(rings.by_name(), rings.within_zones("close", count=quarter))
     graph.add(chain(known, guesses), "close", quota=quarter)
     graph.most = peers
+    if surveying:
+        graph.add(rings.within_zones(f"survey {turn}", count=quarter), "rotating", quota=quarter)
     # Leads only fill in a rack that is known. Its other parts are found by chance.
     graph.add(_friends_of_friends(known, turn, quarter), "rotating", quota=quarter // 2)
     graph.add(rings.within_zones(f"near {turn}"), "rotating", quota=quarter // 2)
@@ -68,13 +72,19 @@ def choose_across_families(
     turn: int = 0,
     round_trips: Mapping[Pair, float] | None = None,
     previous: Choice | None = None,
+    surveying: bool = False,
 ) -> Choice:
     """Like `choose_peers`, but pairs no node that has only IPv4 with one that has only IPv6.
 
     The fewer of the two kinds choose among themselves and a few nodes that have both.
     """
     choose = partial(
-        choose_peers, peers=peers, turn=turn, round_trips=round_trips, previous=previous
+        choose_peers,
+        peers=peers,
+        turn=turn,
+        round_trips=round_trips,
+        previous=previous,
+        surveying=surveying,
     )
     kinds: dict[tuple[int, ...], set[str]] = defaultdict(set)
     for name in zones:

@@ -26,7 +26,7 @@ from netcost_exporter.store import Store
 
 _ARRIVAL_SECONDS = 60.0
 """After a start, for so long every Node is expected to have a probe."""
-_EARLY_TURNS, _EARLY_TURN_SECONDS = 12, 60.0
+EARLY_TURNS, _EARLY_TURN_SECONDS = 12, 60.0
 """Racks are found only as peers rotate, and are forgotten in a restart."""
 _MOST_HURRIED_NODES = 2000
 """A turn wakes every probe."""
@@ -43,7 +43,7 @@ class Peering:
         self._check = check
         self._settings = settings
         self._arrived_at = time.monotonic() + _ARRIVAL_SECONDS
-        self._unhurried_at = time.monotonic() + _EARLY_TURNS * _EARLY_TURN_SECONDS
+        self._unhurried_at = time.monotonic() + EARLY_TURNS * _EARLY_TURN_SECONDS
         self._choice: Choice = {}
         self._turn = self._turn_now()
         # Both are as the turn found them, so that a node that joins later changes little.
@@ -135,6 +135,7 @@ class Peering:
             turn=turn,
             round_trips=inputs[2],
             previous=self._previous,
+            surveying=self._is_hurried,
         )
         if is_new:
             await in_worker(lambda: self._check.predict(view.network, _explored(choice)))
@@ -173,11 +174,15 @@ class Peering:
         if member.peers.all() != before:
             self._store.outdate([member.name])
 
+    @property
+    def _is_hurried(self) -> bool:
+        is_early = time.monotonic() < self._unhurried_at
+        return is_early and len(self._store.members) <= _MOST_HURRIED_NODES
+
     def _turn_now(self) -> int:
         """By the wall clock, so that an exporter that keeps restarting still explores."""
         seconds = self._settings.rotation_seconds
-        is_early = time.monotonic() < self._unhurried_at
-        if is_early and len(self._store.members) <= _MOST_HURRIED_NODES:
+        if self._is_hurried:
             seconds = min(seconds, _EARLY_TURN_SECONDS)
         return int(time.time() // seconds)
 

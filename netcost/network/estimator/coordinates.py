@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from netcost.network.estimator.model import DIMENSIONS, Model
 from netcost.network.estimator.samples import Samples
-from netcost.network.pairs import Floats
+from netcost.network.pairs import Floats, Indices, quantiles
 
 _TOLERANCE = 0.1
 """A link that is off by more than this share pulls no harder for it."""
 
-_COLD_STEPS, _WARM_STEPS = 160, 40
+_COLD_STEPS, _WARM_STEPS, _TIED_STEPS = 160, 40, 40
 _MOMENTUM, _STRIDE = 0.9, 0.8
 _PULL, _LOCAL_PULL = 0.01, 0.4
 """Draw linked nodes together, the more so if their heights make up most of their round trip. So
@@ -20,6 +20,8 @@ _FINEST = 0.003
 _STUCK_SHARE = 0.002
 """If more of the links are over twice as long as the model says, a fresh start may do better."""
 _CLEARLY_BETTER = 0.9
+_STRAYING = 0.25
+"""By this share a quarter of a node's links are off, if it is not where its site is."""
 
 
 def place(samples: Samples, model: Model, previous: Model | None, *, may_restart: bool) -> None:
@@ -45,6 +47,22 @@ def place(samples: Samples, model: Model, previous: Model | None, *, may_restart
     model.points[:], model.heights[:] = places[:-1].T * unit, places[-1] * unit
 
 
+def by_sites(samples: Samples, model: Model, sites: Indices) -> Model:
+    """With one point for each site. A node whose links that does not explain stays where it was."""
+    unit = float(np.median(samples.rtts))
+    samples = samples._replace(rtts=samples.rtts / unit)
+    own = np.vstack([model.points.T, model.heights]) / unit
+    start = own.copy()
+    start[:-1] = [quantiles(sites, axis, sites.max() + 1, 0.5)[sites] for axis in own[:-1]]
+    places = _relax(samples, start, np.ones(_TIED_STEPS), sites)
+    misfits = np.tile(np.abs(_misfits(samples, places)), 2)
+    strays = quantiles(samples.both_ways().sources, misfits, samples.size, 0.75) > _STRAYING
+    places[:, strays] = own[:, strays]
+    tied = Model.blank(samples.size)
+    tied.points[:], tied.heights[:] = places[:-1].T * unit, places[-1] * unit
+    return tied
+
+
 def _completed(samples: Samples, known: Floats, scattered: Floats) -> Floats:
     """A new node starts beside the nearest of its peers that have a place."""
     new = np.isnan(known[-1])
@@ -64,11 +82,14 @@ def _misfits(samples: Samples, places: Floats) -> Floats:
     return np.asarray(np.log((samples.rtts + _FINEST) / (modelled + _FINEST)))
 
 
-def _relax(samples: Samples, start: Floats, progress: Floats) -> Floats:
+def _relax(
+    samples: Samples, start: Floats, progress: Floats, sites: Indices | None = None
+) -> Floats:
     """Every link is a spring, and each step moves every node to where its springs would have it.
 
     At first all springs are alike, which finds the rough shape. Then the short ones stiffen, since
-    errors count as ratios, and those that stay far off give way.
+    errors count as ratios, and those that stay far off give way. The points of one of the `sites`
+    move together.
     """
     sources, targets, rtts = samples.sources, samples.targets, samples.rtts.astype(np.float32)
     places = start.astype(np.float32)
@@ -94,10 +115,15 @@ def _relax(samples: Samples, start: Floats, progress: Floats) -> Floats:
         forces = stiffness * misses
         local = np.square(np.square(heights / (heights + distances)))
         along = forces / distances - (_PULL + _LOCAL_PULL * local) * stiffness
-        moves = [np.subtract(*at_ends(along * offset)) for offset in offsets]
-        moves.append(np.add(*at_ends(forces)) / 2)
+        pulls = [np.subtract(*at_ends(along * offset)) for offset in offsets]
+        inertia = np.add(*at_ends(stiffness)) + 1e-30
+        rise = np.add(*at_ends(forces)) / 2 / inertia
+        if sites is not None:
+            between = np.add(*at_ends(stiffness * (sites[sources] != sites[targets])))
+            inertia = np.bincount(sites, between)[sites] + 1e-30
+            pulls = [np.bincount(sites, pull)[sites] for pull in pulls]
         velocity *= _MOMENTUM
-        velocity += _STRIDE * np.array(moves) / (np.add(*at_ends(stiffness)) + 1e-30)
+        velocity += _STRIDE * np.array([*(pull / inertia for pull in pulls), rise])
         places += velocity
         grounded = places[-1] < 0
         places[-1, grounded] = velocity[-1, grounded] = 0

@@ -17,6 +17,7 @@ _NEAREST = 1.5
 _AGREEING = 0.7
 """The share of a group's links that must be as short as the group says."""
 _LARGEST_RACK = 64
+_ROUNDS = 8
 _NEXT_RACK, _NEXT_ZONE = 4, 15
 """At most about how many times a rack's own round trip these are away."""
 
@@ -30,7 +31,8 @@ def find_groups(samples: Samples, model: Model, previous: Model | None) -> None:
         else:
             expected = Predictor(model).rtt(known.sources, known.targets)
             joining = _is_nearest(known) & (known.rtts * _ALIKE < expected)
-        model.groups[:, level], model.radii[:, level] = _grouped(known, joining)
+        groups, radii = _grouped(known, joining)
+        model.groups[:, level], model.radii[:, level] = groups, _sharpened(known, groups, radii)
 
 
 def without_racks(samples: Samples, previous: Model | None) -> Samples:
@@ -71,6 +73,17 @@ def _grouped(samples: Samples, joining: Mask) -> tuple[Indices, Floats]:
     radii = quantiles(inner.sources, inner.rtts, samples.size, 0.5) / 2
     sound = _shares(groups[inner.sources], _agree(inner, radii), samples.size) >= _AGREEING
     return np.where(sound[groups], groups, NO_GROUP), fill(radii, 0.0)
+
+
+def _sharpened(samples: Samples, groups: Indices, radii: Floats) -> Floats:
+    """Half a node's median link is half its peers' doing, and makes a rack's nodes look alike."""
+    inner = samples.where(groups[samples.sources] == groups[samples.targets]).both_ways()
+    inner = inner.where(_agree(inner, radii) > 0)
+    least = radii / 2
+    for _ in range(_ROUNDS):
+        misses = inner.rtts - radii[inner.sources] - radii[inner.targets]
+        radii = np.maximum(radii + fill(_shares(inner.sources, misses, inner.size), 0.0) / 2, least)
+    return radii
 
 
 def _remembered(samples: Samples, model: Model, previous: Model, level: int) -> Samples:
