@@ -76,6 +76,13 @@ def test_only_the_rotating_share_differs_between_turns():
     assert len(pairs(second) - pairs(first)) > 0.2 * len(pairs(first))
 
 
+def test_a_survey_explores_within_zones_and_changes_no_lasting_link():
+    zones = cluster([100, 100, 100])
+    usual, survey = (choose_peers(zones, surveying=x) for x in (False, True))
+    assert pairs(survey, "stable", "close") == pairs(usual, "stable", "close")
+    assert mean(len({zones[x] for x in pair}) == 1 for pair in pairs(survey, "rotating")) > 0.9
+
+
 def test_racks_are_found_without_labels_or_telling_names():
     rng, names = random.Random(1), [f"n{number}" for number in range(300)]
     rack = {name: at // 20 for at, name in enumerate(rng.sample(names, len(names)))}

@@ -14,6 +14,7 @@ from netcost.model.measurements import Bandwidth, Latency
 from netcost.model.snapshot import Estimator, Link, MeasuredNode
 from netcost.network.documents import FIELDS, matrix_document
 from netcost.network.estimator import fit, gaps
+from netcost.network.estimator.model import Model, Predictor
 from netcost.network.pairs import PairIndex
 
 SIZE = 150
@@ -74,6 +75,27 @@ def test_estimates_are_near_the_truth_and_say_how_near(labelled):
     assert off(matrix.bandwidth_bytes_per_second, RATES, gap) < 0.15
     median = off(matrix.rtt_seconds, RTTS, gap, 0.5)
     assert snapshot.estimator.error.median_ratio == pytest.approx(median, rel=0.4)
+
+
+def test_a_data_centres_estimates_do_not_follow_the_noise():
+    centre, nodes = DataCentre(300), np.arange(300)
+    estimated = Network(fitted(centre.snapshot(random_pairs(300, 12, 0)))).matrix().rtt_seconds
+    sound = ~centre.slow
+    one, other = (nodes[sound & (centre.zones == zone)] for zone in (0, 1))
+    by_node = estimated[np.ix_(one, other)].mean(axis=1)
+    truly = centre.rtt_seconds(one[:, None], other).mean(axis=1)
+    assert np.std(by_node / truly) < 0.012
+
+
+def test_a_node_with_the_wrong_zone_label_is_still_placed_by_its_links():
+    centre, nodes = DataCentre(300, regions=2), np.arange(300)
+    taken = centre.snapshot(random_pairs(300, 16, 0))
+    stray = int(np.flatnonzero((centre.zones == 0) & ~centre.slow)[0])
+    taken.nodes[stray] = replace(taken.nodes[stray], zone="zone-5", site="zone-5")
+    model = Model.read(fit(taken), centre.names)
+    assert not model.detours.any()
+    errors = Predictor(model).rtt(np.full(300, stray), nodes) / centre.rtt_seconds(stray, nodes)
+    assert np.median(np.abs(errors - 1)) < 0.1
 
 
 def test_the_error_is_large_where_round_trips_follow_no_pattern(sparse):

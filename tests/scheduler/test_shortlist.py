@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
+from benchmarks.data_centre import DataCentre, random_pairs
 from netcost.model.labels import ZONE
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.extender.ranking import SHORTLIST, has_own_preferences, shortlisted
-from netcost_scheduler.plugins.runner import Table
+from netcost_scheduler.extender.screening import needs_screening, screened
+from netcost_scheduler.plugins.network_cost import message_seconds
+from netcost_scheduler.plugins.profile import Profile
+from netcost_scheduler.plugins.runner import Runner, Table
 from tests.scheduler.builders import as_node, as_pod, node, pod
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -42,6 +46,29 @@ def test_kinds_differ_by_zone_and_soft_taint():
     plain = kind_of("east", None)
     assert kind_of("east", "NoSchedule") == plain
     assert len({plain, kind_of("west", None), kind_of("east", "PreferNoSchedule")}) == 3
+
+
+def test_screening_keeps_the_best_nodes_and_those_of_the_peers():
+    centre = DataCentre(600)
+    zones = zip(centre.names, centre.zones, strict=True)
+    homes = centre.names[::8]
+    cluster = Cluster.of(
+        nodes=[as_node(node(name, labels={ZONE: f"zone-{zone}"})) for name, zone in zones],
+        pods=[
+            as_pod(pod("web", annotations={"communication-with": "shard"})),
+            *(as_pod(pod(f"shard-{home}", on=home, labels={"app": "shard"})) for home in homes),
+        ],
+        snapshot=centre.snapshot(random_pairs(600, 8, 0)),
+    )
+    runner = Runner(Profile.from_settings(), cluster, "default/web")
+    assert needs_screening(runner.pod, 600)
+    assert not needs_screening(runner.pod, 200)
+    kept = screened(runner, centre.names, cluster)
+    assert set(homes) < set(kept)
+    assert len(kept) < 200
+    seconds = message_seconds(runner.pod, centre.names, cluster.measurements)
+    others = np.array([seconds[centre.names.index(x)] for x in kept if x not in homes])
+    assert np.median(others) < 1.07 * seconds.min()  # One point of NetworkCost's is 7%.
 
 
 def spread(when):

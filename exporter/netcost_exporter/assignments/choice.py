@@ -54,7 +54,7 @@ def choose_peers(
     guesses = chain(rings.by_name(), rings.within_zones("close", count=quarter))
     graph.add(chain(known, guesses), "close", quota=quarter)
     graph.most = peers
-    if surveying:
+    if surveying and len(rings.zones) > 1:  # Without labels, the leads below find the zones.
         graph.add(rings.within_zones(f"survey {turn}", count=quarter), "rotating", quota=quarter)
     # Leads only fill in a rack that is known. Its other parts are found by chance.
     graph.add(_friends_of_friends(known, turn, quarter), "rotating", quota=quarter // 2)

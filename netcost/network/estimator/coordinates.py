@@ -116,11 +116,11 @@ def _relax(
         local = np.square(np.square(heights / (heights + distances)))
         along = forces / distances - (_PULL + _LOCAL_PULL * local) * stiffness
         pulls = [np.subtract(*at_ends(along * offset)) for offset in offsets]
-        inertia = np.add(*at_ends(stiffness)) + 1e-30
+        inertia = np.asarray(np.add(*at_ends(stiffness)) + 1e-30)
         rise = np.add(*at_ends(forces)) / 2 / inertia
         if sites is not None:
             between = np.add(*at_ends(stiffness * (sites[sources] != sites[targets])))
-            inertia = np.bincount(sites, between)[sites] + 1e-30
+            inertia = np.asarray(np.bincount(sites, between)[sites] + 1e-30)
             pulls = [np.bincount(sites, pull)[sites] for pull in pulls]
         velocity *= _MOMENTUM
         velocity += _STRIDE * np.array([*(pull / inertia for pull in pulls), rise])
