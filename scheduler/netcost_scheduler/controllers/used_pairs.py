@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
+from typing import TypeVar
 
 from netcost.client import ExporterClient
 from netcost.errors import NetcostError
@@ -20,11 +22,13 @@ from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.writer import Writer
 from netcost_scheduler.sources import clock
 
+T = TypeVar("T")
+
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2.0
-_WORK_SHARE = 0.01
-_PODS_A_TURN = 200
+_BUSY_SHARE = 0.05
+_SLICE_SECONDS, _REST_SECONDS = 0.0003, 0.002
 _FAR_ENDS_A_NODE = 4
 """Of one edge. Two services of 100 replicas use 10,000 links, and a sample has to do."""
 
@@ -35,26 +39,32 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
     """Those with hard limits first, and then the busiest."""
     workloads: defaultdict[tuple[str, str], list[PodInfo]] = defaultdict(list)
     jobs: dict[Identity, PodInfo] = {}
-    for count, pod in enumerate(list(cluster.pods.values()), start=1):
+    async for pod in _gently(list(cluster.pods.values())):
         if pod.declaration.peers and pod.node:
             workloads[pod.namespace, pod.workload or pod.key].append(pod)
         if pod.node and pod.pod.spec.scheduler_name in scheduler_names and may_be_worker(pod):
             jobs[identify(pod.pod)] = pod
-        if not count % _PODS_A_TURN:
-            await asyncio.sleep(0)
     traffic: list[_Traffic] = []
     edges = [(group, peer) for group in workloads.values() for peer in group[-1].declaration.peers]
     edges.sort(key=lambda edge: not edge[1].is_limited)
-    for found in chain(
-        (_traffic(replicas, peer, cluster) for replicas, peer in edges),
-        (_job_traffic(worker, cluster) for worker in jobs.values()),
-    ):
+    of_edges = (_traffic(replicas, peer, cluster) for replicas, peer in edges)
+    of_jobs = (_job_traffic(worker, cluster) for worker in jobs.values())
+    async for found in _gently(chain(of_edges, of_jobs)):
         if (room := 4 * MAX_USED_PAIRS - len(traffic)) <= 0:
             break
         traffic += islice(found, room)
-        await asyncio.sleep(0)  # kube-scheduler's calls go first.
     links = sorted(await asyncio.to_thread(used_links, traffic), key=lambda x: not x.is_limited)
     return [link.directions[0] for link in links[:MAX_USED_PAIRS]]
+
+
+async def _gently(items: Iterable[T]) -> AsyncIterator[T]:
+    """With real rests: a call of kube-scheduler's takes several turns of the event loop."""
+    until = time.monotonic() + _SLICE_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() >= until:
+            await asyncio.sleep(_REST_SECONDS)
+            until = time.monotonic() + _SLICE_SECONDS
 
 
 def _traffic(replicas: list[PodInfo], peer: Peer, cluster: Cluster) -> Iterator[_Traffic]:
@@ -110,7 +120,7 @@ class UsedPairsTeller:
                 continue
             began = clock.now()
             pairs = await pairs_in_use(self._cluster, self._scheduler_names)
-            pause = min(max((clock.now() - began) / _WORK_SHARE, _CHECK_SECONDS), 60.0)
+            pause = min(max((clock.now() - began) / _BUSY_SHARE, _CHECK_SECONDS), 60.0)
             # A restarted exporter has forgotten them, so they are repeated well before they expire.
             if set(pairs) != told or (pairs and began - told_at > USED_PAIRS_SECONDS / 5):
                 told, told_at = set(pairs), began

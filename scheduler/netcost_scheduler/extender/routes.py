@@ -34,7 +34,8 @@ def status_app(metrics: Metrics, ready: asyncio.Event) -> web.Application:
             return web.Response(text="ok\n")
         return web.Response(status=503, text="still reading the cluster, or compiling the solver\n")
 
-    app = web.Application(client_max_size=_MAX_BODY_BYTES)
+    # kube-scheduler compresses nothing, and a small body could unpack for seconds.
+    app = web.Application(client_max_size=_MAX_BODY_BYTES, handler_args={"auto_decompress": False})
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
