@@ -2,6 +2,8 @@
 
 import json
 import pickle
+from functools import partial
+from itertools import product
 
 import msgspec
 import numpy as np
@@ -30,6 +32,14 @@ def test_names_that_nearly_match_are_strangers():
     read = TABLE.read(as_go_writes([*near, *KNOWN]))
     assert read.strangers == near
     assert list(read) == [read[at] for at in range(len(read))] == [*near, *KNOWN]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_names_with_one_hash_are_not_taken_for_each_other(seed, monkeypatch):
+    # Digits four bytes apart change only a word's last byte, so many keys make some collide.
+    names = ["dc0{}-r0{}-c0{}-n0{}".format(*digits) for digits in product(range(8), repeat=4)]
+    monkeypatch.setattr(np.random, "default_rng", partial(np.random.default_rng, seed))
+    assert list(NameTable(names[::2]).read(as_go_writes(names))) == names
 
 
 @settings(max_examples=25)

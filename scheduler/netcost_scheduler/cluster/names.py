@@ -40,7 +40,9 @@ class NameTable:
         self._slots = np.full(2**bits + len(names) + 1, _FREE, dtype=np.int32)
         # With a name that JSON has to escape, the table stays empty, and all are read as strings.
         spans = _spans(self.text) or (np.zeros(0, np.int64),) * 2
-        self._hashes = np.append(self._hash(self.text, *spans), np.uint64(0))
+        # The last row, of zeros, is what a free slot leads to.
+        self._words = np.pad(self._words_of(self.text, *spans), [(0, 1), (0, 0)])
+        self._hashes = self._words @ self._key
         for number, slot in enumerate((self._hashes[:-1] >> self._shift).tolist()):
             while self._slots[slot] != _FREE:
                 slot += 1
@@ -50,19 +52,23 @@ class NameTable:
         """Takes well-formed JSON. Raises `ValidationError` if that is no list of strings."""
         if len(array) < _FEW_BYTES or not (spans := _spans(array)):
             return msgspec.json.decode(array, type=list[str])
-        numbers = self._find(self._hash(array, *spans))
+        words = self._words_of(array, *spans)
+        numbers = self._find(words @ self._key)
+        # Names that differ in few places can have one hash. A stranger is looked up as a string.
+        if (differing := self._words.take(numbers, axis=0) != words).any():
+            numbers[np.flatnonzero(differing) // words.shape[1]] = _FREE
         unknown = np.flatnonzero(numbers == _FREE)
         starts, ends = (at[unknown].tolist() for at in spans)
         strangers = [array[start:end].decode() for start, end in zip(starts, ends, strict=True)]
         numbers[unknown] = len(self.names) + np.arange(len(unknown))
         return Names(self, numbers, strangers)
 
-    def _hash(self, text: bytes, starts: Indices, ends: Indices) -> NDArray[np.uint64]:
+    def _words_of(self, text: bytes, starts: Indices, ends: Indices) -> NDArray[np.uint64]:
         padded = np.frombuffer(text + bytes(self._width), np.uint8)
         words = sliding_window_view(padded, self._width)[starts].view(np.uint64)
         words &= self._masks.take(ends - starts, axis=0, mode="clip")
         words ^= words >> np.uint64(32)  # Or a word's last bytes would change few bits.
-        return np.asarray(words @ self._key)
+        return words
 
     def _find(self, hashes: NDArray[np.uint64]) -> Indices:
         slots = (hashes >> self._shift).astype(np.int64)
