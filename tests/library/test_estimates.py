@@ -98,6 +98,24 @@ def test_a_node_with_the_wrong_zone_label_is_still_placed_by_its_links():
     assert np.median(np.abs(errors - 1)) < 0.1
 
 
+def test_a_lone_site_that_was_one_point_unfolds_when_its_nodes_move_apart():
+    centre, dice = DataCentre(200), np.random.default_rng(0)
+    taken = centre.snapshot(random_pairs(200, 16, 0))
+    taken = replace(taken, nodes=[replace(node, zone="one", site="one") for node in taken.nodes])
+    place = dict(zip(centre.names, dice.random((200, 2)), strict=True))
+
+    def across(seconds):
+        def measured(link):
+            rtt = 0.004 + seconds * np.linalg.norm(place[link.source] - place[link.target])
+            return with_latency(rtt_seconds=float(rtt * dice.normal(1, 0.03)))(link)
+
+        return changed(taken, bool, measured)
+
+    together = fit(across(0))
+    assert not np.ptp(Model.read(together, centre.names).points, axis=0).any()
+    assert fit(across(0.02), previous=together).error.median_ratio < 0.08
+
+
 def test_the_error_is_large_where_round_trips_follow_no_pattern(sparse):
     draw = random.Random(0).uniform
     noise = changed(sparse, bool, lambda x: with_latency(rtt_seconds=10 ** draw(-2, -1))(x))

@@ -72,6 +72,9 @@ def _completed(samples: Samples, known: Floats, scattered: Floats) -> Floats:
     nodes, first = np.unique(links.sources[order], return_index=True)
     start = np.where(new, scattered, known)
     start[:, nodes] = known[:, links.targets[order[first]]] + scattered[:, nodes] * _FINEST
+    # Springs between nodes at one point have no direction, so a lone site could never unfold.
+    if np.mean(start[0] == np.median(start[0])) > 0.5:
+        start[:-1] += scattered[:-1] * _FINEST
     return start
 
 
