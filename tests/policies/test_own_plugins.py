@@ -4,12 +4,14 @@ import json
 import sys
 from runpy import run_path
 
+import msgspec
 import pytest
 
 import netcost_scheduler.plugins
 from lab.programs import REPOSITORY
 from netcost.errors import InputError
 from netcost_scheduler.cluster.edges import Incoming
+from netcost_scheduler.cluster.names import Names
 from netcost_scheduler.plugins import Plugin
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner
@@ -63,6 +65,24 @@ class Alone(Plugin, frozen=True):
 def test_a_filter_sees_a_pod_that_was_bound_since_it_passed_the_node():
     cluster, profile = cluster_of(*NODES, pod("p"), pod("q")), profile_with(Alone)
     assert [is_admitted(cluster, name, "a1", profile) for name in "pq"] == [True, False]
+
+
+class ListUser(Plugin, frozen=True):
+    def filter(self, pod, nodes, cluster):
+        return dict.fromkeys(nodes.names + ["other"], "is refused")  # noqa: RUF005
+
+    def score(self, pod, nodes, cluster):
+        (ranked := nodes.names.copy()).sort()
+        return [100 * (name == ranked[-1]) for name in nodes.names]
+
+
+def test_a_plugin_gets_a_real_list_however_many_the_nodes():
+    cluster, names = cluster_of(*NODES, pod("p")), [f"node-{n:04}" for n in range(1000)]
+    read = cluster.measurements.name_table.read(msgspec.json.encode(names))
+    assert isinstance(read, Names)
+    runner = Runner(profile_with(ListUser), cluster, "default/p")
+    assert list(runner.filter(read)) == names
+    assert runner.score(read).scores["Mine"].argmax() == 999
 
 
 def test_a_filter_waits_for_its_metric_and_a_missing_one_is_reported():

@@ -269,6 +269,11 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def listed(self) -> "Candidates":
+        """With `names` as a real list, which plugins from other packages are promised."""
+        return Candidates(list(self.names), self._cluster)
+
     @cached_property
     def sums(self) -> Columns:
         """Index it with a `Sum`."""

@@ -82,7 +82,7 @@ class Guard(Plugin, frozen=True, kw_only=True):
         if filters and (reason := unanswered(self.title, self.needed_metrics, cluster)):
             return dict.fromkeys(nodes.names, reason)
         with self.failures.caught(f"{self.title}.filter", pod):
-            refused = self.plugin.filter(pod, nodes, cluster)
+            refused = self.plugin.filter(pod, nodes.listed, cluster)
             if not isinstance(refused, Mapping):
                 raise TypeError(f"expected reasons by node name, got {type(refused).__name__}")
             among = filter(refused.get, nodes.names) if refused else ()
@@ -91,7 +91,7 @@ class Guard(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         with self.failures.caught(f"{self.title}.score", pod):
-            scores = np.asarray(self.plugin.score(pod, nodes, cluster), dtype=np.float64)
+            scores = np.asarray(self.plugin.score(pod, nodes.listed, cluster), dtype=np.float64)
             if scores.shape != (len(nodes),):
                 raise ValueError("expected one number for each of `nodes.names`")
             return scores
