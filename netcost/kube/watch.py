@@ -135,6 +135,8 @@ class Watch(Generic[T]):
             except (NetcostError, msgspec.DecodeError) as error:
                 # 410: our version is too old. 504: too new, for a server restored from a backup.
                 status = error.status if isinstance(error, RefusedError) else None
+                if status != 403:
+                    self._denied_since = math.inf
                 if status in (410, 504):
                     self._version = ""
                 elif self._optional and (status == 404 or (status == 403 and self._is_denied())):

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
-from netcost.errors import ConnectionFailedError, InputError
+from netcost.errors import ConnectionFailedError, InputError, RefusedError
 from netcost.kube import watch as watch_module
 from netcost.kube.api import KubeApi
 from netcost.kube.watch import Watch, list_objects
@@ -131,6 +132,30 @@ async def test_only_a_lasting_denial_empties_an_optional_kind(server, watch, mon
         monkeypatch.setattr(watch_module, "_DENIAL_SECONDS", 0.02)
         server.denials = 100_000
         await eventually(lambda: not watch.objects)
+
+
+async def test_the_denials_of_two_restarts_do_not_add_up(monkeypatch):
+    clock, ended = SimpleNamespace(now=0, monotonic=lambda: clock.now), asyncio.Event()
+    monkeypatch.setattr(watch_module, "time", clock)
+    monkeypatch.setattr(watch_module, "_LONGEST_PAUSE_SECONDS", 0)
+    failures = [ConnectionFailedError("it was killed"), RefusedError("starting", status=403)] * 2
+
+    class Api:
+        async def call(self, *_, **__):
+            return json.dumps({"metadata": {"resourceVersion": "1"}, "items": [node("a")]}).encode()
+
+        async def lines(self, *_, **__):
+            if failures:
+                clock.now += 6
+                raise failures.pop(0)
+            ended.set()
+            yield await asyncio.Future()
+
+    gone = []
+    watch = Watch(Api(), "/", Node, on_change=lambda old, _: gone.append(old), optional=True)
+    async with running(watch.run()):
+        await ended.wait()
+    assert not any(gone)
 
 
 async def test_an_object_that_cannot_be_read_does_not_stop_the_others(server, watch):
