@@ -87,6 +87,9 @@ class ProbePods:
         await self._watch.run()
 
     def check_hello(self, hello: Hello, pod_uid: str) -> None:
+        # A probe's first report tells of peers that are cut off, whose pods must be known by then.
+        if not self._watch.synced.is_set():
+            raise RefusedError("the list of the probes' pods has yet to come", status=503)
         pod = self._by_node.get(hello.node, {}).get(pod_uid)
         if pod is None or (hello.addresses and not pod.addresses):
             raise RefusedError("the token's pod has no address yet, or has ended", status=503)
