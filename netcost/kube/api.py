@@ -16,6 +16,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from netcost.client import describe_failure
 from netcost.errors import ConnectionFailedError, InputError, RefusedError
+from netcost.kube.kubeconfig import list_contexts, load_kubeconfig
 
 MERGE_PATCH = "application/merge-patch+json"
 
@@ -138,21 +139,16 @@ class KubeApi:
                 source = "the pod's service account"
                 loader.load_incluster_config(self._configuration, try_refresh_token=False)
             else:
-                _check_exists(source)
-                await loader.load_kube_config(
-                    source, self._context, self._configuration, persist_config=False
-                )
-        except Exception as error:  # The loader lets YAML, key and type errors through as they are.
+                await load_kubeconfig(source, self._context, self._configuration)
+        except Exception as error:  # The loader lets key and type errors through as they are.
             raise _unusable(source, error) from None
         self._loaded_at = time.monotonic()
 
 
 def context_names(kubeconfig: Path | None) -> list[str]:
-    loader: Any = config.kube_config
     source = _source(kubeconfig)
     try:
-        _check_exists(source)
-        return [entry["name"] for entry in loader.KubeConfigMerger(source).config["contexts"]]
+        return list_contexts(source)
     except Exception as error:
         raise _unusable(source, error) from None
 
@@ -169,8 +165,3 @@ def _unusable(source: str, error: Exception) -> InputError:
 def _has_proxy(url: str) -> bool:
     parts = urlsplit(url)
     return parts.scheme in getproxies() and not proxy_bypass(parts.hostname or "")
-
-
-def _check_exists(paths: str) -> None:
-    if not any(Path(path).expanduser().exists() for path in paths.split(os.pathsep)):
-        raise FileNotFoundError("there is no such file; give --kubeconfig")
