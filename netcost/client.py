@@ -14,6 +14,7 @@ import msgspec
 
 from netcost.errors import ConnectionFailedError, InputError, RefusedError
 from netcost.formats.packed_snapshot import unpack_snapshot
+from netcost.formats.text import decode_text
 from netcost.model.api import Problem, Remeasurement, RemeasureRequest, UsedPairs, UsedPairsReceipt
 from netcost.model.decoding import decode_json
 from netcost.model.findings import FindingsDocument
@@ -58,15 +59,15 @@ def describe_failure(error: BaseException) -> str:
 
 def read_token(path: Path) -> str:
     try:
-        return _one_line(path.read_text("utf-8-sig", errors="replace"))
+        return _one_line(decode_text(path.read_bytes()), f"the token in {path}")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _one_line(token: str) -> str:
+def _one_line(token: str, what: str = "the token") -> str:
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
-        raise InputError("the token must be one line of ASCII characters")
+        raise InputError(f"{what} must be one line of ASCII characters")
     return token
 
 

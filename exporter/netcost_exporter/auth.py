@@ -170,6 +170,8 @@ class Gatekeeper:
             raise RefusedError(f"the token belongs to {place}, not to one on {node}", status=403)
 
     def check_remeasure(self, caller: Caller | None) -> None:
+        if caller is _READER:
+            raise RefusedError("the read token may only read", status=403)
         if caller and caller.account not in self._settings.remeasure_accounts:
             raise RefusedError(f"{caller.account} is not a --remeasure-account", status=403)
 

@@ -23,7 +23,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     _check_size(path, len(data))
-    text = _decode(data)
+    text = decode_text(data)
     if "\0" in text:
         raise InputError(f"{path} is not a text file")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -42,7 +42,7 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} is over the limit of {format_size(MAX_FILE_BYTES)}")
 
 
-def _decode(data: bytearray) -> str:
+def decode_text(data: bytes | bytearray) -> str:
     # PowerShell's `>` writes UTF-16, and older spreadsheets write the Windows code page.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", errors="replace")

@@ -89,6 +89,18 @@ async def test_a_new_read_token_replaces_the_old_at_once_and_none_opens_nothing(
             assert await status(rig, "/metrics", f"Bearer {token}") == 401
 
 
+async def test_a_token_file_may_be_in_utf_16_and_a_bad_one_is_named(rig, access, token_file):
+    token_file.write_text("only-reads\r\n", "utf-16")
+    await rig.start(access=access)
+    client = await rig.client_with(None, token_file=token_file)
+    await client.snapshot()
+    with pytest.raises(RefusedError, match="the read token may only read"):
+        await client.remeasure()
+    token_file.write_text("two\nlines")
+    with pytest.raises(InputError, match=f"the token in {token_file} must be one line"):
+        await client.snapshot()
+
+
 async def test_a_client_checks_the_authority_and_the_name(rig, authorities, pair):
     await rig.start(tls=server_context(*pair))
     ours, other = (authority.certificate for authority in authorities)
