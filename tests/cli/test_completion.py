@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 from lab import programs
 from lab.requirements import require_programs
 from lab.waiting import wait_for
+from netcost_cli.main import netcost as group
 
 SHELLS = {
     "bash": (["--norc"], 'eval "$(netcost completion bash)"'),
@@ -54,6 +56,18 @@ def test_tab_completes_a_command_an_option_a_file_and_a_choice(shell, tmp_path):
         process.wait()
         os.close(terminal)
         os.close(its_end)
+
+
+def test_every_option_that_takes_a_file_completes_one():
+    context = click.Context(group)
+    offered = {
+        (name, option.opts[-1]): [item.type for item in option.shell_complete(context, "")]
+        for name in group.list_commands(context)
+        for option in group.get_command(context, name).params
+        if option.make_metavar(context) == "FILE"
+    }
+    assert offered["matrix", "--config"] == ["file"]
+    assert [key for key, types in offered.items() if types != ["file"]] == []
 
 
 def test_an_unknown_shell_is_refused_with_the_known_ones(netcost):

@@ -22,6 +22,7 @@ from netcost_scheduler.settings import ObjectName, parse_object_name
 )
 @click.option(
     "--kubeconfig",
+    type=click.Path(readable=False),
     metavar="FILE",
     help="The path at which kube-scheduler finds its kubeconfig. In a pod it needs none.",
 )

@@ -29,7 +29,7 @@ class Command(click.Command):
         self._options = {_key(p): p for p in self.params if isinstance(p, click.Option)}
         config = click.Option(
             ["--config"],
-            type=Path,
+            type=click.Path(readable=False, path_type=Path),  # `_load` says what is wrong with it.
             metavar="FILE",
             is_eager=True,
             expose_value=False,
