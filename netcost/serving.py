@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import socket
 import ssl
@@ -34,6 +35,7 @@ async def listening(
     if tls:
         # asyncio would keep 256 KiB for each connection, which is 2.5 GiB for 5,000 probes.
         SSLProtocol.max_size = _TLS_RECORD_BYTES
+    logging.getLogger("aiohttp.server").addFilter(_is_own_fault)
     listener = open_listener(endpoint)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
@@ -42,6 +44,13 @@ async def listening(
         yield Endpoint(endpoint.host, listener.getsockname()[1])
     finally:
         await runner.cleanup()
+
+
+def _is_own_fault(record: logging.LogRecord) -> bool:
+    """Whoever sends malformed HTTP is told why, and must not fill the log with tracebacks."""
+    from aiohttp.http import HttpProcessingError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def open_listener(endpoint: Endpoint) -> socket.socket:

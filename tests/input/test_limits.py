@@ -137,12 +137,13 @@ async def test_no_probe_brings_a_node_past_the_limit_nor_one_with_any_name(rig, 
         await rig.add("e")
 
 
-async def test_a_url_holds_a_thousand_long_names_and_not_many_more(rig):
+async def test_a_url_holds_a_thousand_long_names_and_not_many_more(rig, caplog):
     await rig.start()
     await rig.add(name := "gke-production-europe-west1-default-pool-0a1b2c3d-wxyz")
     assert (await rig.get(f"/api/v1/matrix?nodes={f'{name},' * 1000}"))["nodes"] == [name]
     answer = await rig.http.get(f"/api/v1/matrix?nodes={f'{name},' * 1200}")
     assert (answer.status, "more than 65536 bytes" in await answer.text()) == (400, True)
+    assert "Traceback" not in caplog.text
 
 
 def test_a_snapshot_is_not_unpacked_past_the_limit_on_files(monkeypatch):
