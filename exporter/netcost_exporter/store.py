@@ -128,8 +128,9 @@ class Store:
         member.memory = dated(report.memory, now) if report.memory else member.memory
         member.gpus = [dated(gpu, now) for gpu in {gpu.id: gpu for gpu in report.gpus}.values()]
         for link in report.links:
-            if link.name != member.name and self._is_about_its_node(member, link, now):
-                self._record_link(member, link, now)
+            target = self.members.get(link.name)
+            if target is not member and self._is_about_its_node(member, target, link, now):
+                self._record_link(member, target, link, now)
         self.has_seen_load |= bool(report.cpu or report.memory)
         self.revision += 1
         # The links are freed now, while they are in the processor's cache.
@@ -179,13 +180,16 @@ class Store:
             for target in list(self.among(member.peers.faulty)):
                 self._watch(member, target, now)
 
-    def _record_link(self, source: Member, link: PeerLatency, now: float) -> None:
-        name, latency = link.name, link.latency
+    def _record_link(
+        self, source: Member, target: Member | None, link: PeerLatency, now: float
+    ) -> None:
+        # The member's own string: a copy for each link would be fetched from memory for each use.
+        name, latency = (target or link).name, link.latency
         before = source.latencies.get(name)
         source.latencies[name] = dated(latency, now)
         if is_faulty(latency) == (name in source.peers.faulty) and latency.reachable:
             return
-        if (target := self.members.get(name)) is None:
+        if (target := target or self.members.get(name)) is None:
             return
         just_cut = before and before.value.reachable and not latency.reachable
         # A node that is cut off cannot say so itself, and its last good value would stand.
@@ -231,8 +235,9 @@ class Store:
             source.cut_off.pop(name, None)
             self.outdate([source.name])
 
-    def _is_about_its_node(self, source: Member, link: PeerLatency, now: float) -> bool:
-        target = self.members.get(link.name)
+    def _is_about_its_node(
+        self, source: Member, target: Member | None, link: PeerLatency, now: float
+    ) -> bool:
         if target is None or target.session is None:
             # After a restart, probes report on peers that have yet to say hello.
             if now < self._warm_at and (target is None or target.reported_at is None):
