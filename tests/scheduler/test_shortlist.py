@@ -53,17 +53,24 @@ def test_screening_keeps_the_best_nodes_and_those_of_the_peers():
     zones = zip(centre.names, centre.zones, strict=True)
     homes = centre.names[::8]
     cluster = Cluster.of(
-        nodes=[as_node(node(name, labels={ZONE: f"zone-{zone}"})) for name, zone in zones],
+        nodes=[
+            as_node(node(name, labels={ZONE: f"zone-{zone}"}, resources={"cpu": f"{4 + zone}"}))
+            for name, zone in zones
+        ],
         pods=[
             as_pod(pod("web", annotations={"communication-with": "shard"})),
             *(as_pod(pod(f"shard-{home}", on=home, labels={"app": "shard"})) for home in homes),
         ],
         snapshot=centre.snapshot(random_pairs(600, 8, 0)),
     )
-    runner = Runner(Profile.from_settings(), cluster, "default/web")
+    runner = Runner(Profile.from_settings("NodeResourcesAllocatable"), cluster, "default/web")
     assert needs_screening(runner.pod, 600)
     assert not needs_screening(runner.pod, 200)
-    kept = screened(runner, centre.names, cluster)
+    table, whole = screened(runner, centre.names, cluster), runner.score(centre.names)
+    kept = table.nodes
+    for name, scores in whole.of_nodes(np.array([*map(centre.names.index, kept)])).scores.items():
+        # The cheapest node sets NetworkCost's scale, and may not be on the list.
+        assert np.abs(table.scores[name] - scores).max() <= (name == "NetworkCost")
     assert set(homes) < set(kept)
     assert len(kept) < 200
     seconds = message_seconds(runner.pod, centre.names, cluster.measurements)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netcost.model.objects import PodSpec
-from netcost.network.pairs import Floats, Indices, extremes
+from netcost.network.pairs import Floats, Indices, Mask, extremes
 from netcost_scheduler.extender.protocol import POINTS_PER_SCORE, HostPriority
 from netcost_scheduler.plugins.profile import KUBE_SCHEDULER_POINTS
 from netcost_scheduler.plugins.runner import Table
@@ -30,13 +30,17 @@ def priorities(table: Table) -> list[HostPriority]:
 
 
 def shortlisted(table: Table, kinds: Indices) -> Table:
+    return table.of_nodes(np.flatnonzero(promising(table, kinds)))
+
+
+def promising(table: Table, kinds: Indices) -> Mask:
     """The best nodes, and the best of each kind, since kube-scheduler may prefer another kind."""
     # By lot among equals, or the same nodes would get every pod.
     merit = table.totals + _lots.random(len(kinds))
     leaders = np.flatnonzero(merit == extremes(kinds, merit, kinds.max() + 1, np.fmax)[kinds])
     chosen = np.zeros(len(merit), dtype=np.bool_)
     chosen[_best(merit)] = chosen[leaders[_best(merit[leaders])]] = True
-    return table.of_nodes(np.flatnonzero(chosen))
+    return chosen
 
 
 def has_own_preferences(spec: PodSpec) -> bool:

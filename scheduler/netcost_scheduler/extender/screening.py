@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 
+import numpy as np
+
 from netcost_scheduler.cluster.closeness import zones_of
 from netcost_scheduler.cluster.edges import Edge, Incoming
-from netcost_scheduler.cluster.names import those
 from netcost_scheduler.cluster.view import Cluster
-from netcost_scheduler.extender.ranking import SHORTLIST, shortlisted
-from netcost_scheduler.plugins.runner import Runner
+from netcost_scheduler.extender.ranking import SHORTLIST, promising
+from netcost_scheduler.plugins.network_cost import NetworkCost
+from netcost_scheduler.plugins.runner import Runner, Table
 
 _MOST_LINKS = 40_000
 """Between candidates and peers' nodes, that are all worked out."""
@@ -25,11 +27,12 @@ def needs_screening(pod: Incoming, candidates: int) -> bool:
     return peers > _DEPUTIES and peers * candidates > _MOST_LINKS
 
 
-def screened(runner: Runner, names: Sequence[str], cluster: Cluster) -> list[str]:
-    """The most promising nodes, to be scored in full. Those of the peers are always among them."""
+def screened(runner: Runner, names: Sequence[str], cluster: Cluster) -> Table:
+    """A shortlist with the peers' own nodes. The links of all on it are then scored in full."""
     nodes, own = runner.among(names), runner.pod.peer_nodes()[:SHORTLIST]
-    rough = shortlisted(runner.score(names, _sketch(runner.pod, cluster)), nodes.kinds)
-    return list(dict.fromkeys([*rough.nodes, *those(names, nodes.named(own))]))
+    rough = runner.score(names, _sketch(runner.pod, cluster))
+    kept = rough.of_nodes(np.flatnonzero(promising(rough, nodes.kinds) | nodes.named(own)))
+    return runner.rescored(kept, NetworkCost.__name__)
 
 
 def _sketch(pod: Incoming, cluster: Cluster) -> Incoming:

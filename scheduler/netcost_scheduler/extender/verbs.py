@@ -194,8 +194,9 @@ class Extender:
         self, runner: Runner, pending: PendingPod, passed: Sequence[str]
     ) -> Sequence[str]:
         if needs_screening(runner.pod, len(passed)):
-            passed = screened(runner, passed, self._cluster)
-        pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
+            pending.shortlist = screened(runner, passed, self._cluster)
+        else:
+            pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
         return pending.shortlist.nodes
 
     def _steered(self, pending: PendingPod, passed: Sequence[str]) -> Sequence[str]:

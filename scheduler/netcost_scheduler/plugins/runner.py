@@ -11,7 +11,7 @@ from netcost_scheduler.cluster.edges import Incoming
 from netcost_scheduler.cluster.names import merged
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice
-from netcost_scheduler.plugins.base import MAX_SCORE, rounded
+from netcost_scheduler.plugins.base import MAX_SCORE, Plugin, rounded
 from netcost_scheduler.plugins.profile import Profile
 
 
@@ -70,13 +70,20 @@ class Runner:
 
     def score(self, names: Sequence[str], instead: Incoming | None = None) -> Table:
         """`instead` is another view of the same pod."""
-        nodes = self.among(names)
-        scores = {}
-        for plugin in self._plugins if names else ():
-            exact = plugin.score(instead or self.pod, nodes, self._cluster)
-            # `fmax` also makes 0 of NaN.
-            scores[plugin.name] = np.minimum(np.fmax(rounded(exact), 0), MAX_SCORE).astype(np.int64)
+        nodes, plugins = self.among(names), self._plugins if names else ()
+        scores = {x.name: self._scores(x, instead or self.pod, nodes) for x in plugins}
         return Table(names, scores, self._weights)
+
+    def rescored(self, table: Table, name: str) -> Table:
+        """With one plugin's scores worked out anew, among the table's nodes alone."""
+        nodes = self.among(table.nodes)
+        anew = {name: self._scores(x, self.pod, nodes) for x in self._plugins if x.name == name}
+        return Table(table.nodes, {**table.scores, **anew}, table.weights)
+
+    def _scores(self, plugin: Plugin, pod: Incoming, nodes: Candidates) -> Indices:
+        exact = plugin.score(pod, nodes, self._cluster)
+        # `fmax` also makes 0 of NaN.
+        return np.minimum(np.fmax(rounded(exact), 0), MAX_SCORE).astype(np.int64)
 
     def notices(self) -> list[Notice]:
         of_plugins = (n for p in self._plugins for n in p.notices(self.pod, self._cluster))
