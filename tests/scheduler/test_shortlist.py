@@ -8,7 +8,6 @@ from netcost.model.labels import ZONE
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.extender.ranking import SHORTLIST, has_own_preferences, shortlisted
 from netcost_scheduler.extender.screening import needs_screening, screened
-from netcost_scheduler.plugins.network_cost import message_seconds
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.plugins.runner import Runner, Table
 from tests.scheduler.builders import as_node, as_pod, node, pod
@@ -73,9 +72,8 @@ def test_screening_keeps_the_best_nodes_and_those_of_the_peers():
         assert np.abs(table.scores[name] - scores).max() <= (name == "NetworkCost")
     assert set(homes) < set(kept)
     assert len(kept) < 200
-    seconds = message_seconds(runner.pod, centre.names, cluster.measurements)
-    others = np.array([seconds[centre.names.index(x)] for x in kept if x not in homes])
-    assert np.median(others) < 1.07 * seconds.min()  # One point of NetworkCost's is 7%.
+    left_out = whole.totals[[name not in kept for name in centre.names]]
+    assert np.sort(table.totals)[-20] >= left_out.max()
 
 
 def spread(when):

@@ -77,7 +77,7 @@ class Runner:
     def rescored(self, table: Table, name: str) -> Table:
         """With one plugin's scores worked out anew, among the table's nodes alone."""
         nodes = self.among(table.nodes)
-        anew = {name: self._scores(x, self.pod, nodes) for x in self._plugins if x.name == name}
+        anew = {x.name: self._scores(x, self.pod, nodes) for x in self._plugins if x.name == name}
         return Table(table.nodes, {**table.scores, **anew}, table.weights)
 
     def _scores(self, plugin: Plugin, pod: Incoming, nodes: Candidates) -> Indices:
