@@ -153,3 +153,15 @@ def test_redundancy_that_costs_is_not_sold_as_a_gain(suggest):
 )
 def test_bad_input(suggest, arguments, traffic, words):
     assert words in suggest.run(APART, *arguments, traffic=traffic).complaint
+
+
+def test_a_workload_stays_within_the_limit_of_a_caller_that_has_no_traffic(suggest):
+    limited = {"netcost.io/peers": "[{name: db, maxLatency: 2ms}]"}
+    objects = [
+        *running("gateway", "a1", namespace="edge"),
+        *running("db", "b1"),
+        *running("catalog", "b2", annotations=limited),
+    ]
+    traffic = "edge/gateway,db,500,\n"
+    assert set(planned(suggest(objects, traffic=traffic))["db"]) <= {"b1", "b2"}
+    assert set(planned(suggest(objects[:-2], traffic=traffic))["db"]) == {"a1"}
