@@ -1,4 +1,4 @@
-"""Collects garbage only when there are signs of some.
+"""In a large cluster, collects garbage only when there are signs of some.
 
 Each of 10,000 connections keeps its last request's objects. Python's collector would walk them all
 and find nothing, for a tenth of a core and in pauses of up to a second.
@@ -6,22 +6,34 @@ and find nothing, for a tenth of a core and in pauses of up to a second.
 
 import asyncio
 import gc
+import mmap
+from itertools import count
 from pathlib import Path
+
+from netcost.model.units import MIB
 
 _LOOK_SECONDS = 0.1
 _MOST_PILED_UP = 1000
 _LOOKS_A_COUNT, _COUNTS_A_MINUTE = 50, 12
 _GROWING_MINUTES = 3
 _GROWTH = 1.25
+_SMALL_PAGES = 128 * MIB // mmap.PAGESIZE
+"""Up to here a walk takes some tens of milliseconds."""
 
 
 async def collect_garbage() -> None:
-    """All objects are walked only when memory has grown by a quarter, and stayed so."""
+    """All objects are walked each minute while they are few, since a closed connection leaves some.
+
+    Many are walked only when memory has grown by a quarter, and stayed so.
+    """
     gc.disable()
     try:
-        kept = max([await _least_in_a_minute() for _ in range(_GROWING_MINUTES)])
-        while True:
-            if await _least_in_a_minute() > _GROWTH * kept:
+        kept = 0
+        for minute in count():
+            least = await _least_in_a_minute()
+            if minute < _GROWING_MINUTES:
+                kept = max(kept, least)
+            if least < _SMALL_PAGES or least > _GROWTH * kept:
                 gc.unfreeze()
                 gc.collect()
                 kept = _resident_pages()
