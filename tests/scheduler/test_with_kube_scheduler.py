@@ -263,6 +263,7 @@ def test_a_wrong_request_gets_an_error_that_names_the_field(rig):
         ("filter", {"Pod": pod()}, "`NodeNames`"),
         ("filter", {"Pod": pod(requests={"cpu": "lots"}), "NodeNames": ["a"]}, "`cpu`"),
         ("prioritize", {"Pod": pod(), "NodeNames": [1]}, "NodeNames[0]"),
+        ("shortlist", {"Pod": pod(), "NodeNames": "a"}, "`$.NodeNames`"),
         ("preempt", {"Pod": pod(), "NodeNameToMetaVictims": []}, "NodeNameToMetaVictims"),
         ("bind", binding | {"PodName": "../web"}, "PodName"),
         ("bind", None, "truncated"),

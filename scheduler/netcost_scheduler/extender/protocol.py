@@ -16,6 +16,10 @@ _NULL = Raw(b"null")
 _ObjectName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9.-]*\Z", max_length=253)]
 
 
+class MalformedError(InputError):
+    """A part of a request that is read late does not follow the protocol."""
+
+
 class _Message(Struct, kw_only=True, rename="pascal", omit_defaults=True):
     pass
 
@@ -46,7 +50,8 @@ class Args(_Message, kw_only=True):
         try:
             return known.read(bytes(self.node_names))
         except (DecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"`NodeNames`: {error}") from None
+            problem, _, place = str(error).partition(" - at `$")
+            raise MalformedError(f"{problem} - at `$.NodeNames{place or '`'}") from None
 
 
 class FilterResult(_Message, kw_only=True):

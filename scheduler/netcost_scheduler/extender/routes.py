@@ -12,7 +12,13 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from netcost.errors import NetcostError
 from netcost.model.units import MIB
-from netcost_scheduler.extender.protocol import Args, BindingArgs, Outcome, PreemptionArgs
+from netcost_scheduler.extender.protocol import (
+    Args,
+    BindingArgs,
+    MalformedError,
+    Outcome,
+    PreemptionArgs,
+)
 from netcost_scheduler.extender.verbs import Extender
 from netcost_scheduler.metrics import Metrics
 
@@ -81,6 +87,8 @@ def _handler(
             try:
                 await _wait_until(ready)
                 return _json(await answer(args), 200)
+            except MalformedError as error:
+                return failure(f"not a {verb} request: {error}", 400)
             except NetcostError as error:
                 return failure(str(error), failure_status)
 

@@ -93,10 +93,10 @@ class Extender:
         return self._answer(args, shorten=not has_own_preferences(args.pod.spec))
 
     async def prioritize(self, args: Args) -> list[HostPriority]:
+        names = args.names(self._cluster.measurements.name_table)
         if not self._is_ours(args.pod):
             return []
         pending = self._pending.by_uid.get(args.pod.metadata.uid)
-        names = args.names(self._cluster.measurements.name_table)
         if pending and pending.shortlist and set(names).issubset(pending.shortlist.nodes):
             return priorities(pending.shortlist)
         with self._cluster.with_waiting(args.pod):
