@@ -1,15 +1,22 @@
 """Long-running programs, each with a log file."""
 
+import random
 import socket
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from socket import SOCK_DGRAM
 from typing import Any
 
 from lab.waiting import wait_for
 from netcost_cli.demo.namespace import Namespace
 from netcost_cli.demo.processes import Argument, ProcessGroup
+
+_PORTS = range(11_000, 30_000)
+"""Above Kubernetes' own, and below its node ports and those of outgoing connections."""
+_unused_ports = iter(random.SystemRandom().sample(_PORTS, len(_PORTS)))
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,13 @@ class Daemon:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """For TCP and UDP. It is given out once, and the kernel lends it to no connection meanwhile."""
+    for port in _unused_ports:
+        with suppress(OSError), socket.socket() as tcp, socket.socket(type=SOCK_DGRAM) as udp:
+            tcp.bind(("127.0.0.1", port))
+            udp.bind(("127.0.0.1", port))
+            return port
+    raise RuntimeError("no port is left")
 
 
 def flags(**values: object) -> list[str]:
