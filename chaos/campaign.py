@@ -29,6 +29,7 @@ def run_campaign(
         arrivals.step,
         partial(observing.look_at_pods, stage, arrivals.deleted),
         partial(observing.look_at_matrix, stage),
+        partial(observing.look_at_loads, stage),
         partial(observing.keep_logs, stage),
     ):
         recovered, lacking = wait_for_recovery(stage, time.time(), 120)

@@ -4,10 +4,11 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice, repeat
+from itertools import chain, islice, permutations, repeat
 from typing import NamedTuple
 
-from chaos.history import Blackout
+from chaos.history import Blackout, Pair
+from chaos.invariants import EXPIRY_SECONDS
 from chaos.processes import frozen
 from chaos.stage import WORKER, ZONES, Stage, chart_values
 from lab.release import NAMESPACE, apply_chart
@@ -21,8 +22,16 @@ def kill_probe(stage: Stage, dice: random.Random) -> str:
 
 def freeze_probe(stage: Stage, dice: random.Random) -> str:
     node = dice.choice(list(ZONES))
-    with frozen(stage.process("probe", node).pid), _blackout(stage, node, both_ways=False):
+    with frozen(stage.process("probe", node).pid), _blackout(stage, _measured_by(node)):
         return f"{node} {_hold(dice)}"
+
+
+def expire_probe(stage: Stage, dice: random.Random) -> str:
+    """It stays frozen until its last values must be gone."""
+    node = dice.choice(list(ZONES))
+    with frozen(stage.process("probe", node).pid), _blackout(stage, _measured_by(node)):
+        time.sleep(EXPIRY_SECONDS + 10)
+    return node
 
 
 def kill_exporter(stage: Stage, dice: random.Random) -> str:
@@ -83,7 +92,7 @@ def partition(stage: Stage, dice: random.Random) -> str:
     try:
         for other in others:
             hosts[node].cut(hosts[other])
-        with _blackout(stage, node, both_ways=True):
+        with _blackout(stage, _links_of(node)):
             return f"{node} from {', '.join(others)} {_hold(dice)}"
     finally:
         for name in node, *others:
@@ -93,7 +102,7 @@ def partition(stage: Stage, dice: random.Random) -> str:
 def delete_node(stage: Stage, dice: random.Random) -> str:
     """It ends when a node of the same name takes pods again."""
     stage.cluster.power_off(WORKER)
-    with _blackout(stage, WORKER, both_ways=True):
+    with _blackout(stage, _links_of(WORKER) | _measured_by(WORKER)):
         held = _hold(dice)
     stage.cluster.boot(WORKER)
     return f"{WORKER} {held}"
@@ -110,12 +119,13 @@ def upgrade(stage: Stage, dice: random.Random) -> str:
 class Kind(NamedTuple):
     inject: Callable[[Stage, random.Random], str]
     times: int = 1
-    """In one round. Those that take long come once."""
+    """In one round. Those that take long come once, and with 0 only when asked for."""
 
 
 KINDS = {
     "kill-probe": Kind(kill_probe, 5),
     "freeze-probe": Kind(freeze_probe, 4),
+    "expire-probe": Kind(expire_probe, 0),
     "kill-exporter": Kind(kill_exporter, 4),
     "freeze-exporter": Kind(freeze_exporter, 4),
     "kill-extender": Kind(kill_extender, 4),
@@ -129,6 +139,7 @@ KINDS = {
     "delete-node": Kind(delete_node),
     "upgrade": Kind(upgrade),
 }
+USUAL_KINDS = [name for name, kind in KINDS.items() if kind.times]
 
 
 def choose(count: int, kinds: Collection[str], seed: int) -> list[str]:
@@ -146,10 +157,17 @@ def _hold(dice: random.Random) -> str:
     return f"for {seconds:.0f} s"
 
 
+def _measured_by(node: str) -> set[Pair]:
+    """Its own load too."""
+    return {(node, other) for other in ZONES}
+
+
+def _links_of(node: str) -> set[Pair]:
+    return {pair for pair in permutations(ZONES, 2) if node in pair}
+
+
 @contextmanager
-def _blackout(stage: Stage, node: str, *, both_ways: bool) -> Iterator[None]:
-    links = {(node, other) for other in ZONES if other != node}
-    links |= {(other, node) for _, other in links} if both_ways else set()
+def _blackout(stage: Stage, links: set[Pair]) -> Iterator[None]:
     stage.history.blackouts.append(blackout := Blackout(links, time.time()))
     try:
         yield

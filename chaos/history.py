@@ -39,7 +39,7 @@ class Pod:
 
 @dataclass
 class Blackout:
-    """These links cannot be measured for this time."""
+    """These links cannot be measured for this time. A node's link to itself is its load."""
 
     links: set[Pair]
     began: float
@@ -78,6 +78,7 @@ class History:
     """By pod, when an event first said that its application is placed in part."""
     blackouts: list[Blackout] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
+    loads: list[Reading] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     tracebacks: dict[str, float] = field(default_factory=dict)
     """By the log of one of netcost's containers, when its first traceback was written."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from chaos.history import DEFAULT_SCHEDULER, Fault, History, Pod, Violation
 
 RECOVERY_SECONDS = 30.0
+EXPIRY_SECONDS = 180.0
 
-_EXPIRY_SECONDS = 180.0
 _SLACK_SECONDS = 2.0
 """For packets, reports and requests that are under way."""
 _OLDEST_ANSWER_SECONDS = 5.0
@@ -50,17 +50,17 @@ def none_stuck(history: History, limit: float) -> Breaches:
 
 def nothing_stale(history: History, limit: float) -> Breaches:
     """A value may be old, if its age says so."""
-    for asked, generated, measured in history.readings:
+    for asked, generated, measured in (*history.readings, *history.loads):
         if asked - generated > _OLDEST_ANSWER_SECONDS:
             yield asked, f"an answer was made {asked - generated:.0f} s before its request"
         for (source, target), at in measured.items():
-            if generated - at > _EXPIRY_SECONDS + _SLACK_SECONDS:
-                yield asked, f"{source} to {target} counts as measured after {generated - at:.0f} s"
+            value = f"the load of {source}" if source == target else f"{source} to {target}"
+            if generated - at > EXPIRY_SECONDS + _SLACK_SECONDS:
+                yield asked, f"{value} counts as measured after {generated - at:.0f} s"
             for blackout in history.blackouts:
                 within = blackout.began + _SLACK_SECONDS < at < blackout.ended - _SLACK_SECONDS
                 if within and (source, target) in blackout.links:
-                    since = at - blackout.began
-                    yield asked, f"{source} to {target} is dated {since:.0f} s into its blackout"
+                    yield asked, f"{value} is dated {at - blackout.began:.0f} s into its blackout"
 
 
 def others_unaffected(history: History, limit: float) -> Breaches:

@@ -69,6 +69,18 @@ def reading_of(matrix: Any, asked: float) -> Reading:
     return Reading(asked, generated, measured)
 
 
+def look_at_loads(stage: Stage) -> None:
+    asked = time.time()
+    stage.history.loads.append(loads_of(stage.ask_exporter("/api/v1/nodes"), asked))
+
+
+def loads_of(answer: Any, asked: float) -> Reading:
+    generated = _seconds(answer["generated_at"])
+    loads = ((node["name"], node.get("cpu")) for node in answer["nodes"])
+    measured = {(name, name): generated - load["age_seconds"] for name, load in loads if load}
+    return Reading(asked, generated, measured)
+
+
 def keep_logs(stage: Stage) -> None:
     """The kubelet deletes those of former containers, so each gets a second name."""
     directory = stage.control_plane.directory
@@ -92,8 +104,9 @@ def finish(stage: Stage) -> None:
     for log in (stage.control_plane.directory / _POD_LOGS).iterdir():
         if traceback := _TRACEBACK.search(log.read_text(errors="replace")):
             history.tracebacks[log.name] = _seconds(traceback[1])
-    if not (history.readings and any(x.resource == "pods/binding" for x in history.writes)):
-        raise RuntimeError("no matrix or no binding was seen, so there is nothing to judge")
+    has_values = all(any(x.measured for x in seen) for seen in (history.readings, history.loads))
+    if not (has_values and any(x.resource == "pods/binding" for x in history.writes)):
+        raise RuntimeError("no link, no load or no binding was seen, so there is nothing to judge")
 
 
 def write_of(line: str) -> Write | None:

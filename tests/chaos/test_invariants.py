@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from chaos.faults import KINDS, choose
+from chaos.faults import USUAL_KINDS, choose
 from chaos.history import DEFAULT_SCHEDULER, Blackout, Fault, History, Pod, Reading, Write
 from chaos.invariants import violations
-from chaos.observing import reading_of, write_of
+from chaos.observing import loads_of, reading_of, write_of
 from chaos.processes import Process
 from chaos.recovery import unbound_pods, unmeasured_links
 from chaos.report import fault_table
@@ -90,6 +90,15 @@ def test_a_later_fault_does_not_excuse_a_stuck_pod(history):
 def test_a_stale_value(history, reading):
     history.readings.append(reading)
     assert broken(history) == {"stale"}
+
+
+@pytest.mark.parametrize(("age", "expected"), [(31, set()), (1, {"stale"})])
+def test_the_load_of_a_frozen_probe_has_to_age(history, age, expected):
+    history.blackouts.append(Blackout({("a", "a")}, began=10, ended=50))
+    nodes = [{"name": "a", "cpu": {"age_seconds": age}}, {"name": "b", "cpu": None}]
+    answer = {"generated_at": "1970-01-01T00:00:40Z", "nodes": nodes}
+    history.loads.append(loads_of(answer, 40))
+    assert broken(history) == expected
 
 
 def test_only_the_api_server_excuses_a_default_pod_that_waits(history):
@@ -177,8 +186,8 @@ def test_what_uninstalling_leaves_is_named():
 
 
 def test_a_seed_decides_the_faults_and_every_kind_comes_early():
-    chosen = choose(100, KINDS, seed=1)
-    assert chosen == choose(100, KINDS, seed=1) != choose(100, KINDS, seed=2)
-    assert (len(chosen), set(chosen[: len(KINDS)])) == (100, set(KINDS))
+    chosen = choose(100, USUAL_KINDS, seed=1)
+    assert chosen == choose(100, USUAL_KINDS, seed=1) != choose(100, USUAL_KINDS, seed=2)
+    assert (len(chosen), set(chosen[: len(USUAL_KINDS)])) == (100, set(USUAL_KINDS))
     assert min(Counter(chosen).values()) == 3
     assert choose(3, ["upgrade"], seed=1) == ["upgrade"] * 3
