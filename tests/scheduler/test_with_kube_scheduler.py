@@ -273,7 +273,7 @@ def test_a_wrong_request_gets_an_error_that_names_the_field(rig):
         assert failure.value.status == 400
         assert field in json.loads(failure.value.body)["Error"]
     assert "not found" in rig.call("bind", binding)["Error"]
-    assert rig.metrics()["request_errors_total filter"] == 4
+    assert rig.metrics()["request_errors_total filter"] == 5  # With the shortlist call.
 
     assert rig.call("filter", {"Pod": pod(), "NodeNames": []}) == {"NodeNames": []}
     assert rig.call("prioritize", {"Pod": pod(), "NodeNames": []}) == []
