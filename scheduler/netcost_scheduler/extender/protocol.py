@@ -56,7 +56,7 @@ class Args(_Message, kw_only=True):
 
 class FilterResult(_Message, kw_only=True):
     nodes: NodeList | None = None
-    node_names: list[str] | None = None
+    node_names: list[str] | Raw | None = None
     failed_and_unresolvable_nodes: dict[str, str] = {}
     """Unresolvable, because no eviction makes a link better."""
 

@@ -159,7 +159,8 @@ class Extender:
         passed, refusals = self._judge(args.pod, names, shorten) if ours else (names, {})
         refused = as_dict(refusals)
         if args.has_names:
-            return FilterResult(node_names=list(passed), failed_and_unresolvable_nodes=refused)
+            listed = args.node_names if passed is names else list(passed)
+            return FilterResult(node_names=listed, failed_and_unresolvable_nodes=refused)
         nodes = NodeList([KubeObject(metadata=Metadata(name=name)) for name in passed])
         return FilterResult(nodes=nodes, failed_and_unresolvable_nodes=refused)
 
