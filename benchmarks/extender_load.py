@@ -19,7 +19,13 @@ import numpy as np
 from benchmarks.rig import Result, peak_bytes, processor_seconds
 from benchmarks.scheduling import manifests, rollouts
 from benchmarks.scheduling.api_stand_in import ApiStandIn, write_kubeconfig
-from benchmarks.scheduling.parts import links_in, measured_nodes, running_extender, zones_by_node
+from benchmarks.scheduling.parts import (
+    has_snapshot,
+    links_in,
+    measured_nodes,
+    running_extender,
+    zones_by_node,
+)
 from lab import http
 from lab.waiting import wait_for
 from netcost.model.addresses import Endpoint
@@ -65,7 +71,7 @@ async def _measure(
                 return asyncio.wrap_future(caller.submit(rollouts.roll_out, seconds, verb, *where))
 
             pid = extender.process.pid
-            rows = await asyncio.wrap_future(caller.submit(_start_up, address))
+            rows = await asyncio.wrap_future(caller.submit(_start_up, address, pid))
             statuses = asyncio.create_task(_post_statuses(api, zones))
             await roll_out(2)
             before = [processor_seconds(each) for each in _family(pid)]
@@ -88,14 +94,21 @@ async def _measure(
             return [*rows, *_delays(await rolling, ", with plans"), _memory(pid, ", with plans")]
 
 
-def _start_up(address: str) -> list[Result]:
-    began, slowest = time.monotonic(), 0.0
+def _start_up(address: str, pid: int) -> list[Result]:
+    """Memory is sampled, since the process that compiles the solver takes its peak with it."""
+    began, slowest, most = time.monotonic(), 0.0, 0
     wait_for(lambda: http.request("GET", f"http://{address}/healthz"), "the extender")
     while (asked := time.monotonic()) < began + 180:
+        with suppress(OSError, IndexError):  # It has just ended.
+            most = max(most, sum(map(peak_bytes, _family(pid))))
         with suppress(http.HttpError):
             http.request("GET", f"http://{address}/readyz")
             figure = f"{asked - began:.0f} s; {1000 * slowest:.0f} ms"
-            return [_row("From the start until ready; slowest health check", figure)]
+            wait_for(lambda: has_snapshot(address), "a snapshot", 60)
+            return [
+                _row("From the start until ready; slowest health check", figure),
+                _row("Peak resident, until then", f"{most / MIB:,.0f} MiB", met=most <= GIB),
+            ]
         slowest = max(slowest, time.monotonic() - asked)
         time.sleep(0.1)
     raise TimeoutError("the extender did not get ready")
@@ -140,7 +153,7 @@ def _memory(pid: int, remark: str) -> Result:
 
 
 def _family(pid: int) -> list[int]:
-    """The extender, and the process that reads its snapshots."""
+    """The extender, and the processes that read its snapshots and compile its solver."""
     stats = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
     return [pid, *(int(child) for children in stats for child in children.split())]
 

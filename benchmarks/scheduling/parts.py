@@ -59,8 +59,15 @@ def running_extender(directory: Path, kubeconfig: Path, url: str) -> Iterator[tu
     listen = f"127.0.0.1:{free_port()}"
     options = flags(listen=listen, kubeconfig=kubeconfig, exporter=url)
     with ProcessGroup() as processes:
-        command = netcost_command("scheduler", *options)
+        # As in a new pod, the solver has yet to be compiled.
+        cold = "env", f"NUMBA_CACHE_DIR={directory / 'numba'}"
+        command = *cold, *netcost_command("scheduler", *options)
         yield listen, Daemon.start(processes, directory / "extender.log", *command)
+
+
+def has_snapshot(address: str) -> bool:
+    """Of the extender there, which gets ready without one."""
+    return "snapshot_age_seconds" in http.request("GET", f"http://{address}/metrics")
 
 
 def _probe(url: str, size: int) -> None:

@@ -36,6 +36,7 @@ from netcost_scheduler.moving.mover import Mover
 from netcost_scheduler.plugins.peaks import NO_MODEL, Peaks
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.settings import Settings
+from netcost_scheduler.solver.precompiling import precompile
 from netcost_scheduler.sources.context import ContextSource
 from netcost_scheduler.sources.objects import ObjectSource
 from netcost_scheduler.sources.policies import PolicySource
@@ -172,7 +173,8 @@ class Scheduler:
             if self._settings.metrics_listen:
                 app = status_app(metrics, self._ready)
                 await stack.enter_async_context(listening(app, self._settings.metrics_listen))
-            await run_together(*(part.run() for part in self._from_the_start), self._serve())
+            loops = (part.run() for part in self._from_the_start)
+            await run_together(*loops, self._serve(), self._become_ready())
 
     async def _serve(self) -> None:
         """Pods need scheduling whether or not the exporter is up."""
@@ -183,10 +185,12 @@ class Scheduler:
         for watcher in self._watchers:
             await watcher.wait_until_synced()
         self._synced.set()
-        await run_together(*(part.run() for part in self._once_synced), self._become_ready())
+        await run_together(*(part.run() for part in self._once_synced))
 
     async def _become_ready(self) -> None:
         """Single pods are served meanwhile. A rollout keeps the old replica until this is done."""
+        await precompile()
+        await self._synced.wait()
         await self._parts.decider.compile()
         shorten_pauses()
         self._ready.set()
