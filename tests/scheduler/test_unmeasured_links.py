@@ -1,5 +1,6 @@
 """What holds for the links that a large cluster has not measured, before a bind and at it."""
 
+import weakref
 from itertools import combinations
 
 import pytest
@@ -89,6 +90,18 @@ async def test_an_estimate_is_measured_and_then_judged(ms, broken):
     scene = Scene(sparse(JOINED), sparse(JOINED | {"a1 b1": ms}))
     assert (await scene.measurer.confirm_all(LIMITED)).broken == broken
     assert scene.asked == [([("a1", "b1")], False), ([("a1", "b1"), ("b1", "a1")], True)]
+
+
+async def test_a_bind_that_waits_for_a_measurement_keeps_no_old_snapshot_in_memory():
+    class Watched(Scene):
+        async def refresh(self):
+            old = weakref.ref(self.cluster.measurements)
+            await super().refresh()
+            kept.append(old() is not None)
+
+    kept = []
+    await Watched(sparse(JOINED), sparse(JOINED)).measurer.confirm_all(LIMITED)
+    assert kept == [False, False]
 
 
 @pytest.mark.parametrize(("ms", "broken"), [(20, LIMITED), (1, [])])

@@ -28,6 +28,8 @@ MAX_NODES = 64
 
 _POLL_SECONDS, _POLLS_A_SECOND = 0.2, 50
 """For one request, and at most for all together."""
+_APART_SECONDS = 0.005
+"""Between those who waited for one snapshot. All at once would hold up kube-scheduler's calls."""
 _CONFIRM_SECONDS = 20.0
 _MOST_TIMED, _MOST_TESTED = 2000, 48
 """Pairs whose round trip and whose bandwidth are measured for the limits of one placement."""
@@ -49,6 +51,13 @@ def unconfirmed(limits: Limits) -> list[Notice]:
     return [Notice(Reason.LIMIT_UNCONFIRMED, message)] if pairs else []
 
 
+def _guessed(links: Sequence[UsedLink], measurements: Measurements) -> list[UsedLink]:
+    """Those with a limit that rests on an estimate."""
+    limits = Limits(in_force(links, measurements), measurements.network)
+    pairs = {frozenset(pair) for pair in (*limits.untimed, *limits.untested)}
+    return [link for link in links if frozenset(link.directions[0]) in pairs]
+
+
 class Measurer:
     def __init__(
         self,
@@ -67,6 +76,7 @@ class Measurer:
         self._metrics = metrics
         self._turns = asyncio.Semaphore(_CONCURRENT_UPDATES)
         self._polling = 0
+        self._going_on = asyncio.Lock()
 
     async def update(
         self, first: Callable[[], list[str]], then: Callable[[], Awaitable[Wanted]], *, since: float
@@ -101,12 +111,9 @@ class Measurer:
 
         Returns how those links stand afterwards; None if there are none.
         """
-        chosen_on = chosen_on or self._cluster.measurements
-        then = Limits(in_force(links, chosen_on), chosen_on.network)
-        guessed = {frozenset(pair) for pair in (*then.untimed, *then.untested)}
-        if not guessed:
+        # No local may name the measurements: many binds wait here, and each would keep its own.
+        if not (links := _guessed(links, chosen_on or self._cluster.measurements)):
             return None
-        links = [link for link in links if frozenset(link.directions[0]) in guessed]
         before = Limits(links, self._cluster.measurements.network)
         until = clock.now() + _CONFIRM_SECONDS
         steps = (before.untimed[:_MOST_TIMED], False), (before.untested[:_MOST_TESTED], True)
@@ -148,6 +155,8 @@ class Measurer:
         finally:
             self._polling -= 1
         await self._snapshots.refresh()
+        async with self._going_on:
+            await asyncio.sleep(_APART_SECONDS)
         return progress
 
     def _shortfall(self, progress: Remeasurement | None) -> str | None:
