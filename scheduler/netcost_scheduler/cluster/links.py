@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from netcost_scheduler.applications.model import Peer
 
+Traffic = tuple[str, str, Peer, float]
+"""Two nodes, an edge between them, and its share there."""
+
 
 @dataclass(slots=True)
 class UsedLink:
@@ -27,9 +30,14 @@ class UsedLink:
         return (self.source, self.target), (self.target, self.source)
 
 
-def used_links(traffic: Iterable[tuple[str, str, Peer, float]]) -> list[UsedLink]:
-    """Takes two nodes, an edge between them, and its share there. The heaviest comes first."""
+def used_links(traffic: Iterable[Traffic]) -> list[UsedLink]:
+    """The heaviest comes first."""
     links: dict[tuple[str, str], UsedLink] = {}
+    add_traffic(links, traffic)
+    return sorted(links.values(), key=lambda link: -link.weight)
+
+
+def add_traffic(links: dict[tuple[str, str], UsedLink], traffic: Iterable[Traffic]) -> None:
     for one, other, peer, share in traffic:
         if one != other:
             ends = (one, other) if one < other else (other, one)
@@ -41,4 +49,3 @@ def used_links(traffic: Iterable[tuple[str, str, Peer, float]]) -> list[UsedLink
                 link.min_bytes_per_second = max(
                     link.min_bytes_per_second, peer.min_bytes_per_second
                 )
-    return sorted(links.values(), key=lambda link: -link.weight)

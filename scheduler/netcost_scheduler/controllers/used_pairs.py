@@ -16,7 +16,7 @@ from netcost_scheduler.applications.grouping import Identity, identify
 from netcost_scheduler.applications.model import Pattern, Peer
 from netcost_scheduler.cluster.collectives import may_be_worker, wiring_of
 from netcost_scheduler.cluster.edges import far_ends
-from netcost_scheduler.cluster.links import used_links
+from netcost_scheduler.cluster.links import Traffic, UsedLink, add_traffic
 from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.writer import Writer
@@ -32,8 +32,6 @@ _SLICE_SECONDS, _REST_SECONDS = 0.0003, 0.002
 _FAR_ENDS_A_NODE = 4
 """Of one edge. Two services of 100 replicas use 10,000 links, and a sample has to do."""
 
-_Traffic = tuple[str, str, Peer, float]
-
 
 async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> list[tuple[str, str]]:
     """Those with hard limits first, and then the busiest."""
@@ -44,17 +42,17 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
             workloads[pod.namespace, pod.workload or pod.key].append(pod)
         if pod.node and pod.pod.spec.scheduler_name in scheduler_names and may_be_worker(pod):
             jobs[identify(pod.pod)] = pod
-    traffic: list[_Traffic] = []
     edges = [(group, peer) for group in workloads.values() for peer in group[-1].declaration.peers]
     edges.sort(key=lambda edge: not edge[1].is_limited)
     of_edges = (_traffic(replicas, peer, cluster) for replicas, peer in edges)
     of_jobs = (_job_traffic(worker, cluster) for worker in jobs.values())
+    links: dict[tuple[str, str], UsedLink] = {}
     async for found in _gently(chain(of_edges, of_jobs)):
-        if (room := 4 * MAX_USED_PAIRS - len(traffic)) <= 0:
+        if (room := 4 * MAX_USED_PAIRS - len(links)) <= 0:
             break
-        traffic += islice(found, room)
-    links = sorted(await asyncio.to_thread(used_links, traffic), key=lambda x: not x.is_limited)
-    return [link.directions[0] for link in links[:MAX_USED_PAIRS]]
+        add_traffic(links, islice(found, room))
+    ranks = {ends: (link.is_limited, link.weight) async for ends, link in _gently(links.items())}
+    return sorted(ranks, key=ranks.__getitem__, reverse=True)[:MAX_USED_PAIRS]
 
 
 async def _gently(items: Iterable[T]) -> AsyncIterator[T]:
@@ -67,14 +65,14 @@ async def _gently(items: Iterable[T]) -> AsyncIterator[T]:
             until = time.monotonic() + _SLICE_SECONDS
 
 
-def _traffic(replicas: list[PodInfo], peer: Peer, cluster: Cluster) -> Iterator[_Traffic]:
+def _traffic(replicas: list[PodInfo], peer: Peer, cluster: Cluster) -> Iterator[Traffic]:
     """The newest replica speaks for all."""
     if ends := far_ends(replicas[-1], peer, cluster):
         far = sorted({*ends.nodes, *(pod.node for pod in ends.pods)} - {""})
         yield from _sample(sorted({pod.node for pod in replicas}), far, peer)
 
 
-def _job_traffic(worker: PodInfo, cluster: Cluster) -> Iterator[_Traffic]:
+def _job_traffic(worker: PodInfo, cluster: Cluster) -> Iterator[Traffic]:
     """Between the workers of its collective."""
     if not (wiring := wiring_of(worker, cluster)):
         return
@@ -90,7 +88,7 @@ def _job_traffic(worker: PodInfo, cluster: Cluster) -> Iterator[_Traffic]:
         yield from _sample(own, far, peer)
 
 
-def _sample(own: Sequence[str], far: Sequence[str], peer: Peer) -> Iterator[_Traffic]:
+def _sample(own: Sequence[str], far: Sequence[str], peer: Peer) -> Iterator[Traffic]:
     for at, node in enumerate(own):
         for step in range(min(len(far), _FAR_ENDS_A_NODE)):
             other = far[(at * _FAR_ENDS_A_NODE + step) % len(far)]
