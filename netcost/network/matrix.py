@@ -50,8 +50,6 @@ class Network:
         self.snapshot = snapshot
         self.names = sorted(node.name for node in snapshot.nodes)
         self._links = LinkTable(snapshot)
-        # The last entry stands for any node that the snapshot does not know.
-        self._nodes = [*snapshot.nodes, MeasuredNode(name="?")]
         sites = site_numbers(snapshot.nodes, self._links)
         self._basis = Basis(
             links=self._links,
@@ -123,3 +121,8 @@ class Network:
         links = compress(self.snapshot.links, measured.tolist())
         ends = [(link.source, link.target) for link in links]
         return dict(zip(ends, cells.cost_seconds.tolist(), strict=True))
+
+    @property
+    def _nodes(self) -> list[MeasuredNode]:
+        """The last entry stands for any node that the snapshot does not know."""
+        return [*self.snapshot.nodes, MeasuredNode(name="?")]
