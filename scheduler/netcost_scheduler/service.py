@@ -29,6 +29,7 @@ from netcost_scheduler.launching.launcher import Launcher
 from netcost_scheduler.launching.line import Line
 from netcost_scheduler.launching.parts import Parts
 from netcost_scheduler.launching.plans import Signer
+from netcost_scheduler.launching.precompiling import precompile
 from netcost_scheduler.launching.singles import Singles
 from netcost_scheduler.metrics import Metrics
 from netcost_scheduler.moving.escort import Escort
@@ -36,7 +37,6 @@ from netcost_scheduler.moving.mover import Mover
 from netcost_scheduler.plugins.peaks import NO_MODEL, Peaks
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.settings import Settings
-from netcost_scheduler.solver.precompiling import precompile
 from netcost_scheduler.sources.context import ContextSource
 from netcost_scheduler.sources.objects import ObjectSource
 from netcost_scheduler.sources.policies import PolicySource

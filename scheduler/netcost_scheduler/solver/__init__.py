@@ -17,7 +17,7 @@ from netcost_scheduler.solver.problem import (
     Spread,
 )
 from netcost_scheduler.solver.solution import Solution, Status
-from netcost_scheduler.solver.solving import Search, solve, warm_up
+from netcost_scheduler.solver.solving import Search, cache_needs_filling, solve, warm_up
 
 __all__ = [
     "NO_COLLECTIVE",
@@ -39,6 +39,7 @@ __all__ = [
     "Solution",
     "Spread",
     "Status",
+    "cache_needs_filling",
     "evaluate",
     "solve",
     "warm_up",

@@ -1,20 +1,72 @@
 """How the kernel is compiled."""
 
+import logging
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+_may_compile = ContextVar("may_compile", default=True)
+
+
+class _CacheMissError(Exception):
+    pass
+
+
+class _Cache(FunctionCache):
+    """It only saves time. With Numba's own, a damaged file or a full disk fails every start."""
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        try:
+            found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception as error:  # Unpickling a damaged file can raise anything.
+            log.warning("cannot read the compiled solver in %s: %r", self.cache_path, error)
+            found = None
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+        if found is None and not _may_compile.get():
+            raise _CacheMissError
+        return found
+
+    def save_overload(self, sig: object, data: object) -> None:
+        try:
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+        except Exception as error:  # Saving reads the index too.
+            log.warning("cannot keep the compiled solver in %s: %r", self.cache_path, error)
+
+
+def has_cache(function: object) -> bool:
+    """False if no folder is writable, or compiling is switched off."""
+    return isinstance(getattr(function, "_cache", None), _Cache)
+
+
+def misses_cache(call: Callable[[], None]) -> bool:
+    """Runs `call` until it would compile: the cache is empty, damaged or another release's."""
+    before = _may_compile.set(False)
+    try:
+        call()
+    except _CacheMissError:
+        return True
+    finally:
+        _may_compile.reset(before)
+    return False
 
 
 def entry_point(function: Function) -> Function:
     """Called from Python. It releases the GIL, and its machine code is kept between runs."""
-    try:
-        return _compiled(function, nogil=True, cache=True)
-    except RuntimeError:
-        # Neither NUMBA_CACHE_DIR, the package's folder nor the user's cache is writable.
-        return _compiled(function, nogil=True)
+    compiled = _compiled(function, nogil=True)
+    if compiled is not function:
+        # It raises if neither NUMBA_CACHE_DIR, the package's folder nor the user's is writable.
+        with suppress(RuntimeError):
+            cast(Any, compiled)._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    return compiled
 
 
 def subroutine(function: Function) -> Function:

@@ -8,7 +8,8 @@ from enum import Enum
 import numpy as np
 
 from netcost.network.pairs import Floats, Indices
-from netcost_scheduler.solver import annealing, rollouts
+from netcost_scheduler.solver import annealing, kernel, rollouts
+from netcost_scheduler.solver.compiling import has_cache, misses_cache
 from netcost_scheduler.solver.evaluation import evaluate, usable_nodes
 from netcost_scheduler.solver.exact import find_fit, plainly_cannot_fit
 from netcost_scheduler.solver.problem import Edge, Links, Mask, Problem
@@ -90,6 +91,11 @@ def warm_up() -> None:
         edges=[Edge(0, 1)],
     )
     solve(problem, seconds_left=lambda: math.inf, max_work=50_000)
+
+
+def cache_needs_filling() -> bool:
+    """Loads the kernel if it can, but compiles nothing. False if there is no cache to fill."""
+    return has_cache(kernel.anneal) and misses_cache(warm_up)
 
 
 class _Runs:

@@ -8,16 +8,15 @@ import logging
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 
-from netcost_scheduler.solver import kernel, warm_up
+from netcost_scheduler.solver import cache_needs_filling, warm_up
 
 log = logging.getLogger(__name__)
 
 
 async def precompile() -> None:
     """`warm_up` then only loads the kernel. Whatever is left undone here, it does itself."""
-    if not _cache_is_empty():
+    if not await asyncio.to_thread(cache_needs_filling):
         return
     try:
         process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__)
@@ -31,14 +30,6 @@ async def precompile() -> None:
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-
-
-def _cache_is_empty() -> bool:
-    """False if there is no cache: no folder is writable, or compiling is switched off."""
-    statistics = getattr(kernel.anneal, "stats", None)
-    if statistics is None or statistics.cache_path is None:
-        return False
-    return not any(Path(statistics.cache_path).glob("kernel.anneal-*.nbc"))
 
 
 if __name__ == "__main__":
