@@ -69,20 +69,26 @@ class TokenReviewer:
         self._known: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
         # Apart, or anyone could push the probes' tokens out with made-up ones.
         self._refused: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
+        self._sweep_at = -math.inf
 
     async def caller(self, token: str) -> Caller | None:
         digest = hashlib.sha256(token.encode()).digest()
         remembered = self._known.get(digest) or self._refused.get(digest)
         caller, ask_at, expires = remembered or (None, -math.inf, math.inf)
         if time.monotonic() >= ask_at:
+            self._forget_expired()
+            if time.time() >= _expiry(token):
+                return None
             # Probes all come at once after a start; a random first term spreads their renewals.
             term = self._trust_seconds * (1 if caller else random.uniform(0.1, 1))
             try:
                 async with nullcontext() if caller else self._reviewing:
                     caller, expires = await self._review(token), _expiry(token)
                 lifetime = term if caller else _DISTRUST_SECONDS
-            except (NetcostError, TimeoutError) as error:
+            except (NetcostError, TimeoutError, msgspec.DecodeError) as error:
                 # A control plane that is down must not take the probes with it.
+                # Another review may have ended meanwhile, and that answer is then the last.
+                caller, _, expires = self._known.get(digest) or (None, ask_at, expires)
                 if caller is None:
                     reason = str(error) or "the Kubernetes API is slow"
                     raise RefusedError(f"cannot check the token: {reason}", status=503) from None
@@ -99,6 +105,13 @@ class TokenReviewer:
         answers[digest] = caller, ask_at, expires
         if len(answers) > (_MOST_REMEMBERED if caller else _MOST_REFUSED):
             answers.popitem(last=False)
+
+    def _forget_expired(self) -> None:
+        """Probes get new tokens every hour, and in time any cluster would count as large."""
+        if time.monotonic() >= self._sweep_at:
+            self._sweep_at, now = time.monotonic() + _TRUST_SECONDS, time.time()
+            for digest in [key for key, (_, _, expires) in self._known.items() if expires <= now]:
+                del self._known[digest]
 
     @property
     def _trust_seconds(self) -> float:

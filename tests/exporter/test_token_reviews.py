@@ -1,5 +1,6 @@
 """What is remembered of a token. test_access.py has the reviews by a real API server."""
 
+import asyncio
 import base64
 import json
 from types import SimpleNamespace
@@ -12,15 +13,17 @@ from netcost_exporter import auth
 
 @pytest.fixture
 def state(monkeypatch):
-    state = SimpleNamespace(now=0, up=True, valid=True, reviews=0)
+    state = SimpleNamespace(now=0, up=True, valid=True, reviews=0, held=None, answer=None)
 
     async def review(*_, **__):
         state.reviews += 1
+        if state.held:
+            await state.held.wait()
         if not state.up:
             raise ConnectionFailedError("it is down")
         user = {"username": "system:serviceaccount:netcost:probe"}
         status = {"authenticated": state.valid, "audiences": ["a"], "user": user}
-        return json.dumps({"status": status})
+        return state.answer or json.dumps({"status": status})
 
     clock = SimpleNamespace(monotonic=lambda: state.now, time=lambda: state.now)
     monkeypatch.setattr(auth, "time", clock)
@@ -59,3 +62,38 @@ async def test_made_up_tokens_do_not_push_out_those_that_an_outage_needs(state, 
         assert await state.reviewer.caller(str(number)) is None
     state.now, state.up = 500, False
     assert await state.reviewer.caller("a probe's")
+
+
+async def test_tokens_that_have_expired_do_not_make_a_small_cluster_count_as_large(state):
+    claims = base64.urlsafe_b64encode(b'{"exp": 1000}').decode()
+    await state.reviewer.caller("lasting")
+    for number in range(4000):
+        await state.reviewer.caller(f"head.{claims}.{number}")
+    for state.now in 2000, 2120:
+        state.reviews = 0
+        assert await state.reviewer.caller("lasting")
+        assert state.reviews == 1
+    state.up = False
+    assert await state.reviewer.caller(f"head.{claims}.0") is None
+
+
+async def test_a_review_that_fails_late_does_not_undo_a_refusal(state):
+    await state.reviewer.caller("revoked")
+    state.now, state.valid, state.held = 500, False, (release := asyncio.Event())
+    late = asyncio.create_task(state.reviewer.caller("revoked"))
+    await asyncio.sleep(0)
+    state.held = None
+    assert await state.reviewer.caller("revoked") is None
+    state.up = False
+    release.set()
+    with pytest.raises(RefusedError, match="cannot check the token"):
+        await late
+    assert await state.reviewer.caller("revoked") is None
+
+
+async def test_an_answer_that_is_no_review_counts_as_an_outage(state):
+    await state.reviewer.caller("a probe's")
+    state.now, state.answer = 500, "<html>Down for maintenance</html>"
+    assert await state.reviewer.caller("a probe's")
+    with pytest.raises(RefusedError, match="cannot check the token"):
+        await state.reviewer.caller("never seen")
