@@ -1,5 +1,7 @@
 """The links that the exporter is asked to keep measured."""
 
+import asyncio
+
 import pytest
 
 from netcost.model.labels import COMPLETION_INDEX, PATTERN
@@ -51,3 +53,21 @@ async def test_a_link_with_a_limit_is_named_however_many_others_there_are(monkey
         "strict", on="c", annotations={"netcost.io/peers": "[{name: db, maxLatency: 1ms}]"}
     )
     assert await used(pod("db", on="b"), *others, strict) == ["bc"]
+
+
+async def test_one_large_edge_is_summed_in_several_turns(monkeypatch):
+    monkeypatch.setattr(used_pairs, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(used_pairs, "_REST_SECONDS", 0)
+    turns, add = [0], used_pairs.add_traffic
+
+    def counted(links, traffic):
+        turns[-1] += len(traffic := list(traffic))
+        add(links, traffic)
+
+    monkeypatch.setattr(used_pairs, "add_traffic", counted)
+    summing = asyncio.create_task(used(*workers([f"n{at}" for at in range(300)], "all-to-all")))
+    while not summing.done():
+        turns.append(0)
+        await asyncio.sleep(0)
+    assert await summing
+    assert (sum(turns), max(turns) < 300) == (1200, True)

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 2.0
 _BUSY_SHARE = 0.05
 _SLICE_SECONDS, _REST_SECONDS = 0.0003, 0.002
+_TRAFFIC_AT_ONCE = 200
 _FAR_ENDS_A_NODE = 4
 """Of one edge. Two services of 100 replicas use 10,000 links, and a sample has to do."""
 
@@ -47,10 +48,10 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
     of_edges = (_traffic(replicas, peer, cluster) for replicas, peer in edges)
     of_jobs = (_job_traffic(worker, cluster) for worker in jobs.values())
     links: dict[tuple[str, str], UsedLink] = {}
-    async for found in _gently(chain(of_edges, of_jobs)):
-        if (room := 4 * MAX_USED_PAIRS - len(links)) <= 0:
+    async for found in _gently(_in_parts(chain(of_edges, of_jobs))):
+        add_traffic(links, found)
+        if len(links) >= 4 * MAX_USED_PAIRS:
             break
-        add_traffic(links, islice(found, room))
     ranks = {ends: (link.is_limited, link.weight) async for ends, link in _gently(links.items())}
     return sorted(ranks, key=ranks.__getitem__, reverse=True)[:MAX_USED_PAIRS]
 
@@ -63,6 +64,14 @@ async def _gently(items: Iterable[T]) -> AsyncIterator[T]:
         if time.monotonic() >= until:
             await asyncio.sleep(_REST_SECONDS)
             until = time.monotonic() + _SLICE_SECONDS
+
+
+def _in_parts(edges: Iterable[Iterator[Traffic]]) -> Iterator[list[Traffic]]:
+    """One edge can have 20,000 links. One that has none takes time too, and gives an empty part."""
+    for edge in edges:
+        while len(part := list(islice(edge, _TRAFFIC_AT_ONCE))) == _TRAFFIC_AT_ONCE:
+            yield part
+        yield part
 
 
 def _traffic(replicas: list[PodInfo], peer: Peer, cluster: Cluster) -> Iterator[Traffic]:
