@@ -108,6 +108,10 @@ class ControlPlane:
             method, self.url + path, body, token=token, content_type=kind, tls=self._tls
         )
 
+    @property
+    def minor_version(self) -> int:
+        return int(self.request("GET", "/version")["gitVersion"].split(".")[1])
+
     def kubectl(self, *arguments: Argument, stdin: str | None = None) -> str:
         """Run kubectl and return what it printed. Raises `CommandError`."""
         return run(programs.find("kubectl"), *arguments, input=stdin, env=self._client_environment)

@@ -70,6 +70,8 @@ def test_gated_pods_count_once_ungated_and_a_newcomer_joins_the_rest(stage):
 
 
 def test_workers_that_claim_devices_are_placed_one_by_one_where_there_is_one(stage):
+    if stage.control_plane.minor_version < 34:
+        pytest.skip("resource.k8s.io/v1 came with Kubernetes 1.34")
     api, nodes = "/apis/resource.k8s.io/v1", ["a1", "a2", "b1", "b2"]
     stage.add_nodes(*NODES, **{"vpc.amazonaws.com/efa": "4"})
     stage.request("POST", f"{api}/deviceclasses", {"metadata": {"name": "gpu"}, "spec": {}})

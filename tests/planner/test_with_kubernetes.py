@@ -128,6 +128,8 @@ def offers(control_plane):
 
 @pytest.mark.parametrize(("number", "case"), list(enumerate(CASES.values())), ids=CASES)
 def test_kube_scheduler_passes_the_same_nodes(control_plane, offers, number, case):
+    if "mismatchLabelKeys" in str(case.pod) and control_plane.minor_version < 31:
+        pytest.skip("before Kubernetes 1.31 the API server drops `mismatchLabelKeys`")
     paths = [create(control_plane, manifest) for manifest in case.others]
     attempts = itertools.count()
 
