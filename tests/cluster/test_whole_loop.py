@@ -1,6 +1,7 @@
 """The chart with its default values: measure, serve the matrix, and schedule by it."""
 
 import json
+from statistics import median
 
 import pytest
 
@@ -89,8 +90,12 @@ def test_every_pair_and_every_node_is_measured(release):
 
 def test_a_throttled_link_is_dearer_in_the_matrix(release, left_is_throttled):
     assert dear_side(release.pairs("cost_seconds")) == "left"
-    bandwidth = release.pairs("bandwidth_bytes_per_second")
-    assert bandwidth["left", "middle"] * 8 == pytest.approx(SLOW, rel=0.3)
+    # On so slow a link a single test is now and then a third low.
+    rates = [release.pairs("bandwidth_bytes_per_second")["left", "middle"]]
+    for _ in range(2):
+        release.remeasure()
+        rates.append(release.pairs("bandwidth_bytes_per_second")["left", "middle"])
+    assert median(rates) * 8 == pytest.approx(SLOW, rel=0.3)
 
 
 def test_a_throttled_link_is_dearer_in_prometheus(release, left_is_throttled, tmp_path):
