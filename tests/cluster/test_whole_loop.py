@@ -1,7 +1,6 @@
 """The chart with its default values: measure, serve the matrix, and schedule by it."""
 
 import json
-from statistics import median
 
 import pytest
 
@@ -17,7 +16,8 @@ pytestmark = pytest.mark.cluster
 
 # The peer runs on `middle`, and its callers choose between the two sides.
 NODES = ("left", "middle", "right")
-FAST, SLOW = 300e6, 10e6
+# Below 20 Mbit/s a test is often a third off; see docs/performance.md.
+FAST, SLOW = 300e6, 40e6
 
 
 @pytest.fixture(scope="module")
@@ -90,12 +90,8 @@ def test_every_pair_and_every_node_is_measured(release):
 
 def test_a_throttled_link_is_dearer_in_the_matrix(release, left_is_throttled):
     assert dear_side(release.pairs("cost_seconds")) == "left"
-    # On so slow a link a single test is now and then a third low.
-    rates = [release.pairs("bandwidth_bytes_per_second")["left", "middle"]]
-    for _ in range(2):
-        release.remeasure()
-        rates.append(release.pairs("bandwidth_bytes_per_second")["left", "middle"])
-    assert median(rates) * 8 == pytest.approx(SLOW, rel=0.3)
+    bandwidth = release.pairs("bandwidth_bytes_per_second")
+    assert bandwidth["left", "middle"] * 8 == pytest.approx(SLOW, rel=0.3)
 
 
 def test_a_throttled_link_is_dearer_in_prometheus(release, left_is_throttled, tmp_path):

@@ -36,13 +36,20 @@ class _Report(Struct):
     error: str | None = None
 
 
-def parse_report(text: str, *, stopped_by_us: bool) -> list[Interval]:
-    """What the receiver got. iperf3 exits 0 on failure, and may print `nan`, or two reports."""
+def parse_report(
+    text: str, *, stopped_by_us: bool, watched: Sequence[Interval] = ()
+) -> list[Interval]:
+    """What the receiver got. iperf3 exits 0 on failure, and may print `nan`, or two reports.
+
+    A signal that finds it allocating crashes it. What was `watched` from outside then stands in.
+    """
     try:
         text = re.sub(r"(?<=:)\s*-?(nan|inf)\b", "null", text)
         first, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
         report = msgspec.convert(first, _Report)
     except (ValueError, RecursionError):
+        if stopped_by_us and watched:
+            return list(watched)
         raise BandwidthError(f"iperf3 gave no report: {text[:200] or 'it said nothing'}") from None
     intervals = [entry.sum for entry in report.intervals if entry.sum.seconds > 0]
     if report.error and not (stopped_by_us and report.error.startswith("interrupt")):

@@ -49,7 +49,7 @@ async def fetch(task: Fetch) -> tuple[Bandwidth, int]:
             raise BandwidthError("the iperf3 client was stopped at its deadline") from None
         finally:
             printed.cancel()
-    intervals = parse_report(report.decode(errors="replace"), stopped_by_us=stopped)
+    intervals = parse_report(report.decode(errors="replace"), stopped_by_us=stopped, watched=seen)
     # iperf3's intervals are offset from those that were steady, and may reach into slow start.
     rate = steady_rate(seen, task, head_start=INTERVAL_SECONDS) or judge(intervals, task)
     spent = sum(interval.bytes for interval in intervals)
