@@ -6,7 +6,7 @@ import pytest
 
 from netcost.model.protocol import Fetch
 from netcost_probe.bandwidth.process import BandwidthError
-from netcost_probe.bandwidth.rate import judge, parse_report
+from netcost_probe.bandwidth.rate import Interval, judge, parse_report
 
 
 def report(*sizes, **rest):
@@ -90,3 +90,12 @@ def test_a_failure_is_never_a_rate(text, cause):
 def test_our_own_interrupt_is_no_failure():
     text = report(9, 100, 100, 100, error="interrupt - the client has terminated")
     assert measure(text, stopped_by_us=True) == (1000, False)
+
+
+@pytest.mark.parametrize("text", ["", '{"start": {"conn', "Fatal glibc error: malloc assertion"])
+def test_what_was_watched_stands_in_only_for_a_report_lost_at_our_signal(text):
+    watched = [Interval(seconds=0.1, bytes=1000)]
+    assert parse_report(text, stopped_by_us=True, watched=watched) == watched
+    for stopped, seen in (False, watched), (True, []):
+        with pytest.raises(BandwidthError, match="no report"):
+            parse_report(text, stopped_by_us=stopped, watched=seen)

@@ -8,6 +8,7 @@ import signal
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from netcost.errors import InputError
 from netcost.model.addresses import parse_probe_address
@@ -44,7 +45,7 @@ async def iperf3(*arguments: str) -> AsyncIterator[tuple[Process, asyncio.Stream
             stdin=DEVNULL,
             stdout=PIPE,
             stderr=STDOUT,
-            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=partial(_end_with, os.getpid()),
         )
     except OSError as error:
         raise BandwidthError(f"cannot run iperf3: {error.strerror}", transferred_bytes=0) from None
@@ -54,6 +55,12 @@ async def iperf3(*arguments: str) -> AsyncIterator[tuple[Process, asyncio.Stream
     finally:
         send_signal(process, signal.SIGKILL)
         await process.wait()
+
+
+def _end_with(parent: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:  # It died since the fork, so no signal will come.
+        os._exit(1)
 
 
 def send_signal(process: Process, number: int) -> None:
