@@ -16,7 +16,7 @@ pytestmark = pytest.mark.cluster
 
 # The peer runs on `middle`, and its callers choose between the two sides.
 NODES = ("left", "middle", "right")
-# Below 20 Mbit/s a test is often a third off; see docs/performance.md.
+# At 10 Mbit/s a test is often 30% low; see docs/performance.md.
 FAST, SLOW = 300e6, 40e6
 
 
