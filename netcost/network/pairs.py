@@ -48,9 +48,17 @@ class PairIndex:
         counts = self._row_starts[sources + 1] - starts
         rows = np.repeat(np.arange(len(sources)), counts)
         found = self._order[np.arange(len(rows)) + (starts + counts - np.cumsum(counts))[rows]]
-        whole = np.full((len(sources), self._size), -1, dtype=np.int32)
-        whole[rows, self._targets[found]] = found
-        return whole.take(targets, axis=1).astype(np.int64)
+        if len(targets) > self._size:
+            whole = np.full((len(sources), self._size), -1)
+            whole[rows, self._targets[found]] = found
+            return whole.take(targets, axis=1)
+        # One more column takes the pairs whose targets are not asked for.
+        width, columns = len(targets), np.full(self._size, len(targets))
+        columns[targets] = places = np.arange(width)
+        block = np.full((len(sources), width + 1), -1)
+        block[rows, columns[self._targets[found]]] = found
+        has_repeats = (columns[targets] != places).any()
+        return block.take(columns[targets], axis=1) if has_repeats else block[:, :width]
 
 
 def is_block(sources: Indices, targets: Indices) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from netcost.network.estimator.site_pairs import ENOUGH_LINKS, SitePairs
 from netcost.network.links import LinkTable
-from netcost.network.pairs import Floats, Indices, extremes, fill, quantiles
+from netcost.network.pairs import Floats, Indices, Mask, extremes, fill, quantiles
 
 _NEARLY = 0.75
 """A test that reaches this share of a rate shows no limit below it."""
@@ -29,15 +29,13 @@ class Bandwidths:
         room = np.minimum(sent[ends[0]], taken[ends[1]])
 
         pairs = site_pairs.of_link[tested]
-        self._first_band = site_pairs.apart * _BANDS
-        bands = self._first_band[pairs] + _band(links.rtt[:-1][tested])
-        self._by_band = _typical(bands, rates, room, 2 * _BANDS)
-        by_sites = _typical(pairs, rates, room, site_pairs.size)
-        self._otherwise = fill(by_sites, self._worst)
+        bands = site_pairs.apart[pairs] * _BANDS + _band(links.rtt[:-1][tested], _BANDS - 1)
+        by_band = _typical(bands, rates, room, 2 * _BANDS).reshape(2, _BANDS)
+        by_sites = fill(_typical(pairs, rates, room, site_pairs.size), self._worst)
         has_tests = ~np.isnan(site_pairs.extreme(links.bandwidth, np.fmin))
-        self._by_sites = np.where(site_pairs.apart & has_tests, self._otherwise, np.nan)
+        self._paths = _Paths(by_band, by_sites, site_pairs.apart, has_tests)
 
-        paths = self._path(pairs, links.rtt[:-1][tested])
+        paths = self._paths.rates(pairs, links.rtt[:-1][tested])
         self._sending, self._taking = (
             _Side(best, extremes(end, paths, links.size, np.fmax))
             for best, end in zip((sent, taken), ends, strict=True)
@@ -46,17 +44,32 @@ class Bandwidths:
     def between(
         self, sources: Indices, targets: Indices, site_pairs: Indices, rtts: Floats
     ) -> Floats:
-        path = self._path(site_pairs, rtts)
+        path = self._paths.rates(site_pairs, rtts)
         rate = np.minimum(self._sending.limit[sources], self._taking.limit[targets])
         np.minimum(rate, path, out=rate)
         trusted = np.minimum(self._sending.trusted[sources], self._taking.trusted[targets])
         if (unproven := rate > trusted).any():
-            np.minimum(rate, self._worst[site_pairs], out=rate, where=unproven)
+            np.minimum(rate, self._worst.take(site_pairs), out=rate, where=unproven)
         return rate
 
-    def _path(self, site_pairs: Indices, rtts: Floats) -> Floats:
-        by_band = self._by_band[self._first_band[site_pairs] + _band(rtts)]
-        return fill(self._by_sites[site_pairs], fill(by_band, self._otherwise[site_pairs]))
+
+class _Paths:
+    """One table of rates, in which a pair of sites has a single entry, or one for each band."""
+
+    def __init__(self, by_band: Floats, by_sites: Floats, apart: Mask, has_tests: Mask) -> None:
+        """`by_band` has a row for paths within a site, and one for those between two."""
+        within, is_single = np.flatnonzero(~apart), apart & has_tests
+        untested = fill(by_band[1], by_sites[-1])
+        own_rows = fill(by_band[0], by_sites[within, None]).ravel()
+        self._rates = np.concatenate([by_sites, untested, own_rows])
+        self._starts = np.where(is_single, np.arange(len(apart)), len(apart))
+        self._starts[within] += _BANDS * (1 + np.arange(len(within)))
+        self._last_bands = np.where(is_single, 0, _BANDS - 1)
+
+    def rates(self, site_pairs: Indices, rtts: Floats) -> Floats:
+        at = _band(rtts, self._last_bands.take(site_pairs))
+        at += self._starts.take(site_pairs)
+        return self._rates.take(at)
 
 
 class _Side:
@@ -68,10 +81,12 @@ class _Side:
         self.trusted = np.where(limited, np.inf, fill(best, 0.0) * _REACH)
 
 
-def _band(rtts: Floats) -> Indices:
+def _band(rtts: Floats, last: Indices | int) -> Indices:
     """An unknown round trip is in one of the outermost, which no real one reaches."""
-    bands = (rtts.view(np.int64) >> _BAND_SHIFT) - _LOWEST_BAND
-    return np.minimum(np.maximum(bands, 0, out=bands), _BANDS - 1, out=bands)
+    bands: Indices = rtts.view(np.int64) >> _BAND_SHIFT
+    bands -= _LOWEST_BAND
+    np.minimum(np.maximum(bands, 0, out=bands), last, out=bands)
+    return bands
 
 
 def _typical(kinds: Indices, rates: Floats, room: Floats, size: int) -> Floats:

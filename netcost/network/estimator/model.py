@@ -22,6 +22,7 @@ _LIMIT = 1e6
 _GREATEST_HEIGHT = 120.0
 """In seconds: twice the longest round trip."""
 _LONGEST_DETOUR = 2.0
+_OUT_OF_REACH = 1e30
 
 
 class Model:
@@ -71,6 +72,7 @@ class Predictor:
             np.hstack([model.detours, model.nearness]),
             np.hstack([model.nearness, model.detours]),
         )
+        self._has_detours = bool((np.abs(model.detours) > 0).any())
         self._heights = model.heights.copy()
         self._levels = [
             (np.where(groups == NO_GROUP, np.nan, groups), radii.copy())
@@ -83,11 +85,14 @@ class Predictor:
         rtt = np.sqrt(np.abs(_products(*self._squared_distance, sources, targets)))
         rtt += self._heights[sources]
         rtt += self._heights[targets]
-        detour = _products(*self._detour, sources, targets)
-        rtt *= np.exp(detour.clip(-_LONGEST_DETOUR, _LONGEST_DETOUR, out=detour), out=detour)
+        if self._has_detours:
+            detour = _products(*self._detour, sources, targets)
+            rtt *= np.exp(detour.clip(-_LONGEST_DETOUR, _LONGEST_DETOUR, out=detour), out=detour)
         for groups, radii in self._levels:
-            if (together := groups[sources] == groups[targets]).any():
-                np.minimum(rtt, radii[sources] + radii[targets], out=rtt, where=together)
+            if not (apart := groups[sources] != groups[targets]).all():
+                bound = radii[sources] + radii[targets]
+                bound += apart * _OUT_OF_REACH  # Three times as fast as `where=`.
+                np.minimum(rtt, bound, out=rtt)
         return rtt
 
 
