@@ -9,7 +9,7 @@ import ssl
 import sys
 import threading
 from asyncio.sslproto import SSLProtocol
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -20,6 +20,8 @@ from netcost.model.addresses import Endpoint, is_ipv6
 
 if TYPE_CHECKING:
     from aiohttp import web
+
+BACKLOG = 1024
 
 _PATIENCE_NS = 10_000_000
 _TLS_RECORD_BYTES = 16 * 1024
@@ -35,13 +37,21 @@ async def listening(
     if tls:
         # asyncio would keep 256 KiB for each connection, which is 2.5 GiB for 5,000 probes.
         SSLProtocol.max_size = _TLS_RECORD_BYTES
-    logging.getLogger("aiohttp.server").addFilter(_is_own_fault)
     listener = open_listener(endpoint)
+    async with running(app) as runner:
+        await web.SockSite(runner, listener, backlog=BACKLOG, ssl_context=tls).start()
+        yield Endpoint(endpoint.host, listener.getsockname()[1])
+
+
+@asynccontextmanager
+async def running(app: "web.Application") -> AsyncIterator["web.AppRunner"]:
+    from aiohttp import web
+
+    logging.getLogger("aiohttp.server").addFilter(_is_own_fault)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, backlog=1024, ssl_context=tls).start()
-        yield Endpoint(endpoint.host, listener.getsockname()[1])
+        yield runner
     finally:
         await runner.cleanup()
 
@@ -76,7 +86,11 @@ async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
         raise
 
 
-def run_until_signalled(service: Coroutine[Any, Any, None]) -> None:
+def run_until_signalled(
+    service: Coroutine[Any, Any, None],
+    *,
+    new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
+) -> None:
     """Runs `service`, and cancels it on SIGTERM or SIGINT so that it can clean up."""
 
     async def main() -> None:
@@ -86,7 +100,8 @@ def run_until_signalled(service: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(main())
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())
 
 
 def shorten_pauses() -> None:

@@ -21,6 +21,8 @@ from netcost_scheduler.controllers.remeasurer import Remeasurer
 from netcost_scheduler.controllers.used_pairs import UsedPairsTeller
 from netcost_scheduler.controllers.waker import Waker
 from netcost_scheduler.controllers.writer import Writer
+from netcost_scheduler.extender.calls import calls_by_path
+from netcost_scheduler.extender.express import listening_expressly
 from netcost_scheduler.extender.routes import extender_routes, status_app
 from netcost_scheduler.extender.verbs import Extender
 from netcost_scheduler.launching.admission import Admission
@@ -165,8 +167,10 @@ class Scheduler:
         metrics = self._parts.metrics
         async with AsyncExitStack() as stack:
             app = status_app(metrics, self._ready)
-            app.add_routes(extender_routes(self._extender, metrics, self._synced))
-            endpoint = await stack.enter_async_context(listening(app, self._settings.listen))
+            calls = calls_by_path(self._extender, metrics, self._synced)
+            app.add_routes(extender_routes(calls))
+            listener = listening_expressly(app, calls, self._settings.listen)
+            endpoint = await stack.enter_async_context(listener)
             log.info("the extender listens on %s", endpoint)
             if not endpoint.is_loopback:
                 log.warning("anyone who reaches %s can bind pods; prefer loopback", endpoint)

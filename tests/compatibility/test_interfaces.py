@@ -28,6 +28,7 @@ from netcost_exporter.snapshots import View
 from netcost_scheduler.applications import native, setpodnet
 from netcost_scheduler.applications.destination import Destination
 from netcost_scheduler.applications.pools import Pool
+from netcost_scheduler.extender.calls import calls_by_path
 from netcost_scheduler.extender.routes import extender_routes, status_app
 from netcost_scheduler.metrics import Metrics
 from netcost_scheduler.notices import Reason
@@ -90,7 +91,7 @@ async def test_routes(rig):
     await rig.start()
     metrics, ready = scheduler_metrics(), asyncio.Event()
     scheduler = status_app(metrics, ready)
-    scheduler.add_routes(extender_routes(Mock(), metrics, ready))
+    scheduler.add_routes(extender_routes(calls_by_path(Mock(), metrics, ready)))
     found = [
         *facts.of_routes("exporter", rig.exporter.app),
         *facts.of_routes("scheduler", scheduler),

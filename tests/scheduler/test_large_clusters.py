@@ -50,7 +50,7 @@ def assert_like_matrices(found, network, ends, names):
     slowest = np.fmax.reduce(np.fmax(forth.rtt_seconds, back.rtt_seconds.T))
     np.testing.assert_allclose(worst.rtt_seconds, slowest)
     np.testing.assert_allclose(worst.bytes_per_second, np.fmin.reduce(rates))
-    weighted = found.weighted_seconds(dict.fromkeys(ends, np.array([2, 3])), positions)
+    weighted = found.weighted_seconds(dict.fromkeys(ends, (2, 3)), positions)
     np.testing.assert_allclose(weighted, seconds.sum(axis=0) / 2)
 
 

@@ -52,7 +52,7 @@ def test_among_many_nodes_a_shortlist_keeps_the_best_and_spares_preferences(rig)
     spare = [f"spare-{number}" for number in range(130)]
     rig.start({"idle": 0.1, "busy": 0.97} | dict.fromkeys(spare))
     asking = {"Pod": pod("asking"), "NodeNames": ["idle", "busy", *spare]}
-    assert len(rig.call("shortlist", asking)["NodeNames"]) == 100
+    assert len(rig.call("shortlist", asking)["NodeNames"]) == 25
     assert len(rig.call("filter", asking)["NodeNames"]) == 132
     assert rig.place(pod("plain", requests=SMALL)) == "idle"
 

@@ -11,3 +11,7 @@ class Columns(dict[int, Floats]):
 
     def __missing__(self, row: int) -> Floats:
         return self.setdefault(row, self._table[row].take(self._chosen, mode="clip"))
+
+    def stacked(self, rows: slice) -> Floats:
+        """Several at once."""
+        return self._table[rows].take(self._chosen, axis=1, mode="clip")

@@ -14,11 +14,13 @@ from netcost.model.snapshot import MeasuredNode, Snapshot
 from netcost.network.cost import gpu_utilization
 from netcost.network.pairs import Floats, Indices
 from netcost.network.settled import SettlingNetwork
-from netcost_scheduler.cluster.columns import Columns
 from netcost_scheduler.cluster.names import Names, NameTable
 from netcost_scheduler.cluster.reach import Reach
+from netcost_scheduler.cluster.selection import Selection
 
 EMPTY_SNAPSHOT = Snapshot(generated_at=datetime.fromtimestamp(0, UTC), nodes=[], links=[])
+
+_KEPT_SELECTIONS = 4
 
 
 class Reading(IntEnum):
@@ -44,12 +46,14 @@ class Measurements:
         self.name_table = NameTable([node.name for node in snapshot.nodes])
         """By position."""
         self._last_asked: tuple[list[str], Indices] = [], self.network.positions([])
+        self._selections: list[tuple[object, Selection]] = []
         self._load_ages = {node.name: _load_age(node) for node in snapshot.nodes}
         # The last row stands for any node that the snapshot does not know.
         readings = np.array([*map(_readings, snapshot.nodes), [math.nan] * len(Reading)])
         self._readings = np.ascontiguousarray(readings.T)
         self.worst: Floats = np.fmax.reduce(readings)
         """The highest value of each `Reading` on any node."""
+        self.has_load = not np.isnan(self.worst[[Reading.CPU, Reading.MEMORY]]).all()
         oldest = max(_ages(snapshot), default=-math.inf)
         self.expires_at = taken_at + EXPIRY_SECONDS - oldest
         """When the next value expires; infinite if there is none."""
@@ -94,10 +98,6 @@ class Measurements:
         return self.name_table.names
 
     @property
-    def has_load(self) -> bool:
-        return not np.isnan(self.worst[[Reading.CPU, Reading.MEMORY]]).all()
-
-    @property
     def is_empty(self) -> bool:
         return math.isinf(self.expires_at)
 
@@ -116,8 +116,15 @@ class Measurements:
         """A row for each `Reading`, a column for each name."""
         return self._readings.take(self.positions(names), axis=1, mode="clip")
 
-    def readings_at(self, positions: Indices) -> Columns:
-        return Columns(self._readings, positions)
+    def selection(self, names: Sequence[str]) -> Selection:
+        if not (isinstance(names, Names) and names.table is self.name_table):
+            return Selection(self.positions(names), self._readings)
+        for identity, selection in self._selections:
+            if identity == names.identity:
+                return selection
+        selection = Selection(self.positions(names), self._readings)
+        self._selections = [(names.identity, selection), *self._selections][:_KEPT_SELECTIONS]
+        return selection
 
     def sampled_at(self, name: str) -> float:
         """When the node's load was read. For an unmeasured node, the earliest that could count."""

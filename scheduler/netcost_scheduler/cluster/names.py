@@ -10,7 +10,6 @@ from typing import Any, overload
 
 import msgspec
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from netcost.caching import cached_property
@@ -18,7 +17,9 @@ from netcost.network.pairs import Indices, Mask
 
 _FEW_BYTES = 8192
 """A shorter list is read sooner as strings."""
+_KEPT_LISTS = 8
 _WORD, _QUOTE = 8, ord('"')
+_HALF_WORD_BITS = np.uint64(32)
 _FREE = -1
 
 
@@ -29,6 +30,7 @@ class NameTable:
         self.names = names
         self.text = msgspec.json.encode(names)
         """Equal for equal lists, and quicker to compare."""
+        self._lately: list[tuple[bytes, Names]] = []
         lengths = [len(name.encode()) for name in names]
         self._width = _WORD * (max(lengths, default=0) // _WORD + 1)
         is_name = np.tri(self._width + 1, self._width, -1, dtype=np.uint8)
@@ -57,23 +59,41 @@ class NameTable:
         # Names that differ in few places can have one hash. A stranger is looked up as a string.
         if (differing := self._words.take(numbers, axis=0) != words).any():
             numbers[np.flatnonzero(differing) // words.shape[1]] = _FREE
-        unknown = np.flatnonzero(numbers == _FREE)
+        unknown = (numbers == _FREE).nonzero()[0]
+        if not len(unknown):
+            return Names(self, numbers, [])
         starts, ends = (at[unknown].tolist() for at in spans)
         strangers = [array[start:end].decode() for start, end in zip(starts, ends, strict=True)]
         numbers[unknown] = len(self.names) + np.arange(len(unknown))
         return Names(self, numbers, strangers)
 
+    def read_unordered(self, array: bytes) -> Sequence[str]:
+        """The same names always come in the same order, so what is known of that list serves again.
+
+        kube-scheduler's own order is by chance, though some orders come often.
+        """
+        for text, known in self._lately:
+            if text == array:
+                return known
+        names = self.read(array)
+        if isinstance(names, Names):
+            names = Names(self, np.sort(names.numbers), sorted(names.strangers))
+            if len(array) < 2 * len(self.text):
+                self._lately = [(array, names), *self._lately][:_KEPT_LISTS]
+        return names
+
     def _words_of(self, text: bytes, starts: Indices, ends: Indices) -> NDArray[np.uint64]:
-        padded = np.frombuffer(text + bytes(self._width), np.uint8)
-        words = sliding_window_view(padded, self._width)[starts].view(np.uint64)
+        # One overlapping item at each byte, so that a name is copied in one piece.
+        windows = np.ndarray(len(text), f"V{self._width}", text + bytes(self._width), strides=1)
+        words = windows[starts].view(np.uint64).reshape(-1, len(self._key))
         words &= self._masks.take(ends - starts, axis=0, mode="clip")
-        words ^= words >> np.uint64(32)  # Or a word's last bytes would change few bits.
+        words ^= words >> _HALF_WORD_BITS  # Or a word's last bytes would change few bits.
         return words
 
     def _find(self, hashes: NDArray[np.uint64]) -> Indices:
-        slots = (hashes >> self._shift).astype(np.int64)
+        slots = (hashes >> self._shift).view(np.int64)
         numbers = self._slots.take(slots).astype(np.int64)
-        wrong = np.flatnonzero((numbers != _FREE) & (self._hashes.take(numbers) != hashes))
+        wrong = ((numbers != _FREE) & (self._hashes.take(numbers) != hashes)).nonzero()[0]
         while len(wrong):
             slots[wrong] += 1
             found = numbers[wrong] = self._slots[slots[wrong]]
@@ -84,7 +104,7 @@ class NameTable:
 def _spans(array: bytes) -> tuple[Indices, Indices] | None:
     """Where each string starts and ends, if they stand as Go writes them: `["a","b"]`."""
     text = np.frombuffer(array, np.uint8)
-    quotes = np.flatnonzero(text == _QUOTE)
+    quotes = (text == _QUOTE).nonzero()[0]
     if b"\\" in array or not (array.startswith(b'["') and array.endswith(b'"]')):
         return None
     opening, closing = quotes[0::2], quotes[1::2]
@@ -100,6 +120,11 @@ class Names(Sequence[str]):
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @cached_property
+    def identity(self) -> object:
+        """Equal for equal lists from one table."""
+        return self.numbers.tobytes(), self.strangers
+
     def __iter__(self) -> Iterator[str]:
         names = [*self.table.names, *self.strangers] if self.strangers else self.table.names
         return map(names.__getitem__, self.numbers.tolist())
@@ -113,6 +138,12 @@ class Names(Sequence[str]):
             return list(self)[at]
         number, known = self.numbers.item(at), self.table.names
         return known[number] if number < len(known) else self.strangers[number - len(known)]
+
+
+def those_at(names: Sequence[str], chosen: Indices) -> list[str]:
+    if isinstance(names, Names):
+        return list(Names(names.table, names.numbers.take(chosen), names.strangers))
+    return list(map(names.__getitem__, chosen.tolist()))
 
 
 def those(names: Sequence[str], chosen: Mask) -> Sequence[str]:

@@ -64,6 +64,11 @@ class PodInfo:
         )
 
     @property
+    def share(self) -> object:
+        """Equal for two versions of a pod that take the same of the same node."""
+        return self.node, self.requests, self.limits, self.cpu_hints
+
+    @property
     def namespace(self) -> str:
         return self.pod.metadata.namespace
 

@@ -10,6 +10,9 @@ from netcost.network.pairs import Floats, Indices, Mask
 
 T = TypeVar("T")
 
+Weights = tuple[float, float]
+"""Of latency and of bandwidth."""
+
 _BLOCK_CELLS = 50_000
 """Looked up at once. Larger arrays fall out of the processor's cache."""
 _KEPT_CELLS = 1_000_000
@@ -33,6 +36,16 @@ class _Row(NamedTuple):
     """Two rows: the cost's latency and transfer terms, each summed over the two directions."""
 
 
+def proportions(weights: Mapping[str, Weights]) -> dict[str, Weights]:
+    """With 1 as the greatest. They stay when a new replica takes its share of every edge."""
+    scale = _greatest(weights)
+    return {end: (round(a / scale, 13), round(b / scale, 13)) for end, (a, b) in weights.items()}
+
+
+def _greatest(weights: Mapping[str, Weights]) -> float:
+    return max(map(max, weights.values()), default=0.0) or 1.0
+
+
 class Reach:
     """Keeps what it has worked out, since a pod's replicas and its two calls ask for the same.
 
@@ -46,22 +59,19 @@ class Reach:
         self._results: dict[Hashable, Any] = {}
         """Over whole rows. They serve the replicas of a pod with more peers than rows are kept."""
 
-    def weighted_seconds(self, weights: Mapping[str, Floats], candidates: Indices) -> Floats:
-        """The sum of a message's times, given a latency and a bandwidth weight for each end."""
-        ends, table = tuple(weights), np.array(list(weights.values()), dtype=np.float64)
-        # Each new replica takes a share of every edge, which changes only the scale.
-        scale = table.max(initial=0) or 1.0
-        shares = (table / scale).round(13)
+    def weighted_seconds(self, weights: Mapping[str, Weights], candidates: Indices) -> Floats:
+        """The sum of a message's times, over the links to each end."""
+        ends, shares = tuple(weights), tuple(proportions(weights).values())
         columns, chosen = self._columns(ends, candidates)
 
         def total() -> Floats:
             terms = np.zeros((2, self._width(columns)))
-            for share, row in zip(shares, self._rows(ends, columns), strict=True):
+            for share, row in zip(np.array(shares), self._rows(ends, columns), strict=True):
                 terms += share[:, None] * row.seconds
             return np.asarray(terms[0] + terms[1])
 
-        key = ends, shares.tobytes()
-        return np.asarray(self._result(key, columns, total)[chosen] * (scale / 2))
+        seconds = self._result((ends, shares), columns, total)
+        return np.asarray(seconds[chosen] * (_greatest(weights) / 2))
 
     def worst(self, ends: Sequence[str], candidates: Indices) -> Worst:
         """Over the links to all of `ends`."""

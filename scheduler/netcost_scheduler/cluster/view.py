@@ -23,8 +23,10 @@ from netcost_scheduler.cluster.columns import Columns
 from netcost_scheduler.cluster.directory import Directory
 from netcost_scheduler.cluster.ledger import Ledger, allocatable
 from netcost_scheduler.cluster.measurements import EMPTY_SNAPSHOT, Measurements
+from netcost_scheduler.cluster.names import those_at
 from netcost_scheduler.cluster.occupancy import Occupancy
 from netcost_scheduler.cluster.pods import PodInfo, as_waiting
+from netcost_scheduler.cluster.selection import Selection
 from netcost_scheduler.policies.platform import Platform
 from netcost_scheduler.policies.telemetry import Series
 
@@ -221,33 +223,51 @@ class Cluster:
         return info
 
     def _drop(self, key: str) -> None:
-        if pod := self.pods.pop(key, None):
-            self.directory.remove_pod(pod)
-            self.namespaces[pod.namespace] -= 1
-            if not self.namespaces[pod.namespace]:
-                del self.namespaces[pod.namespace]
-            if self._recently_bound.pop(key, None) is not None:
-                self.ledger.remove_recent(pod)
-            if pod.node:
-                self.ledger.remove_pod(pod)
-                self.occupancy.remove_pod(pod)
-        self.revision += 1
+        if pod := self._unlist(key):
+            self._unbook(pod, self._recently_bound.pop(key, None) is not None)
 
     def _put(self, pod: PodInfo, bound_at: float) -> None:
-        self._drop(pod.key)
         if pod.pod.finished:
+            self._drop(pod.key)
             return
+        old, was_recent = self._unlist(pod.key), self._recently_bound.pop(pod.key, None) is not None
+        self._list(pod)
+        if is_recent := bool(pod.node) and self._is_recent(pod, bound_at):
+            self._recently_bound[pod.key] = bound_at
+        if old and (old.share, was_recent) == (pod.share, is_recent):
+            return  # As for most changes, which are to the status.
+        if old:
+            self._unbook(old, was_recent)
+        if pod.node:
+            self.ledger.add_pod(pod)
+        if is_recent:
+            self.ledger.add_recent(pod)
+
+    def _list(self, pod: PodInfo) -> None:
         self.pods[pod.key] = pod
         self.namespaces[pod.namespace] += 1
         # A terminating pod holds its room until it is gone, but is nobody's peer.
         if pod.pod.metadata.deletion_timestamp is None:
             self.directory.add_pod(pod)
         if pod.node:
-            self.ledger.add_pod(pod)
             self.occupancy.add_pod(pod)
-            if self._is_recent(pod, bound_at):
-                self._recently_bound[pod.key] = bound_at
-                self.ledger.add_recent(pod)
+
+    def _unlist(self, key: str) -> PodInfo | None:
+        self.revision += 1
+        if pod := self.pods.pop(key, None):
+            self.directory.remove_pod(pod)
+            self.namespaces[pod.namespace] -= 1
+            if not self.namespaces[pod.namespace]:
+                del self.namespaces[pod.namespace]
+            if pod.node:
+                self.occupancy.remove_pod(pod)
+        return pod
+
+    def _unbook(self, pod: PodInfo, is_recent: bool) -> None:
+        if is_recent:
+            self.ledger.remove_recent(pod)
+        if pod.node:
+            self.ledger.remove_pod(pod)
 
     def _is_recent(self, pod: PodInfo, bound_at: float) -> bool:
         return bound_at > self.measurements.sampled_at(pod.node) - START_UP_SECONDS
@@ -297,16 +317,20 @@ class Candidates:
             return ledger.rows(self.names)
         # Looking up thousands of names is the dearest part of a call, so it is done only once.
         rows = ledger.lasting_rows(measured).take(self.positions, mode="clip")
-        others = np.flatnonzero(self.positions >= len(measured))
-        rows[others] = ledger.rows([self.names[at] for at in others.tolist()])
+        if len(others := (self.positions >= len(measured)).nonzero()[0]):
+            rows[others] = ledger.rows(those_at(self.names, others))
         return rows
 
     @cached_property
+    def selection(self) -> Selection:
+        return self._cluster.measurements.selection(self.names)
+
+    @property
     def positions(self) -> Indices:
         """In the measurements' network."""
-        return self._cluster.measurements.positions(self.names)
+        return self.selection.positions
 
-    @cached_property
+    @property
     def readings(self) -> Columns:
         """Index it with a `Reading`."""
-        return self._cluster.measurements.readings_at(self.positions)
+        return self.selection.readings

@@ -17,7 +17,7 @@ _ObjectName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9.-]*\Z", max_length
 
 
 class MalformedError(InputError):
-    """A part of a request that is read late does not follow the protocol."""
+    """A request does not follow the protocol."""
 
 
 class _Message(Struct, kw_only=True, rename="pascal", omit_defaults=True):
@@ -48,7 +48,7 @@ class Args(_Message, kw_only=True):
         if not self.has_names:
             return [node.metadata.name for node in (self.nodes and self.nodes.items) or []]
         try:
-            return known.read(bytes(self.node_names))
+            return known.read_unordered(bytes(self.node_names))
         except (DecodeError, UnicodeDecodeError) as error:
             problem, _, place = str(error).partition(" - at `$")
             raise MalformedError(f"{problem} - at `$.NodeNames{place or '`'}") from None

@@ -3,13 +3,15 @@
 import numpy as np
 
 from netcost.model.objects import PodSpec
-from netcost.network.pairs import Floats, Indices, Mask, extremes
+from netcost.network.pairs import Floats, Indices, Mask
+from netcost_scheduler.cluster.names import those_at
 from netcost_scheduler.extender.protocol import POINTS_PER_SCORE, HostPriority
 from netcost_scheduler.plugins.profile import KUBE_SCHEDULER_POINTS
 from netcost_scheduler.plugins.runner import Table
 
 SHORTLIST = 100
-"""The fewest nodes that kube-scheduler itself would score in a large cluster."""
+"""The most of the best nodes: the fewest that kube-scheduler would score in a large cluster."""
+_SHORTEST, _SPARE = 25, 10
 
 _lots = np.random.default_rng()
 
@@ -24,23 +26,27 @@ def priorities(table: Table) -> list[HostPriority]:
     scores = (totals + POINTS_PER_SCORE // 2) // POINTS_PER_SCORE
     scores -= scores.min()
     scores -= np.bincount(scores).argmax()
-    listed = np.flatnonzero(scores)
-    hosts = map(table.nodes.__getitem__, listed.tolist())
-    return list(map(HostPriority, hosts, scores[listed].tolist()))
+    listed = scores.nonzero()[0]
+    return list(map(HostPriority, those_at(table.nodes, listed), scores[listed].tolist()))
 
 
-def shortlisted(table: Table, kinds: Indices) -> Table:
-    return table.of_nodes(np.flatnonzero(promising(table, kinds)))
+def length_for(replicas: int) -> int:
+    """kube-scheduler spreads replicas, so each must be offered some nodes that have none."""
+    return min(max(replicas + _SPARE, _SHORTEST), SHORTLIST)
 
 
-def promising(table: Table, kinds: Indices) -> Mask:
+def shortlisted(table: Table, kinds: Indices, length: int) -> Table:
+    return table.of_nodes(promising(table, kinds, length).nonzero()[0])
+
+
+def promising(table: Table, kinds: Indices, length: int) -> Mask:
     """The best nodes, and the best of each kind, since kube-scheduler may prefer another kind."""
     # By lot among equals, or the same nodes would get every pod.
     merit = table.totals + _lots.random(len(kinds))
-    leaders = np.flatnonzero(merit == extremes(kinds, merit, kinds.max() + 1, np.fmax)[kinds])
-    chosen = np.zeros(len(merit), dtype=np.bool_)
-    chosen[_best(merit)] = chosen[leaders[_best(merit[leaders])]] = True
-    return chosen
+    tops = np.zeros(kinds.max() + 1)
+    np.maximum.at(tops, kinds, merit)
+    bars = np.maximum(tops, _last_of_best(tops, SHORTLIST))
+    return merit >= np.minimum(bars, _last_of_best(merit, length)).take(kinds)
 
 
 def has_own_preferences(spec: PodSpec) -> bool:
@@ -54,5 +60,5 @@ def has_own_preferences(spec: PodSpec) -> bool:
     )
 
 
-def _best(merit: Floats) -> Indices:
-    return np.argpartition(-merit, min(SHORTLIST, len(merit)) - 1)[:SHORTLIST]
+def _last_of_best(merit: Floats, count: int) -> float:
+    return float(np.partition(merit, -count)[-count]) if len(merit) > count else 0.0

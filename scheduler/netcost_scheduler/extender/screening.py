@@ -27,11 +27,12 @@ def needs_screening(pod: Incoming, candidates: int) -> bool:
     return peers > _DEPUTIES and peers * candidates > _MOST_LINKS
 
 
-def screened(runner: Runner, names: Sequence[str], cluster: Cluster) -> Table:
+def screened(runner: Runner, names: Sequence[str], cluster: Cluster, length: int) -> Table:
     """A shortlist with the peers' own nodes. The links of all on it are then scored in full."""
     nodes, own = runner.among(names), runner.pod.peer_nodes()[:SHORTLIST]
     rough = runner.score(names, _sketch(runner.pod, cluster))
-    kept = rough.of_nodes(np.flatnonzero(promising(rough, nodes.kinds) | nodes.named(own)))
+    best = promising(rough, nodes.kinds, min(2 * length, SHORTLIST))
+    kept = rough.of_nodes(np.flatnonzero(best | nodes.named(own)))
     return runner.rescored(kept, NetworkCost.__name__)
 
 

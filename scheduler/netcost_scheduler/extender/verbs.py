@@ -16,6 +16,7 @@ from netcost_scheduler.controllers.measurer import Measurer, unconfirmed
 from netcost_scheduler.controllers.pending import PendingPod, PendingPods, Remeasuring
 from netcost_scheduler.controllers.remeasurer import Remeasurer
 from netcost_scheduler.controllers.writer import Writer
+from netcost_scheduler.extender.batching import Batches
 from netcost_scheduler.extender.protocol import (
     Args,
     BindingArgs,
@@ -30,6 +31,7 @@ from netcost_scheduler.extender.protocol import (
 from netcost_scheduler.extender.ranking import (
     SHORTLIST,
     has_own_preferences,
+    length_for,
     priorities,
     shortlisted,
 )
@@ -84,15 +86,16 @@ class Extender:
         self._singles = singles
         self._escort = escort
         self._writer = writer
+        self._batches = Batches()
 
-    async def filter(self, args: Args) -> FilterResult:
+    def filter(self, args: Args) -> FilterResult:
         return self._answer(args, shorten=False)
 
-    async def shortlist(self, args: Args) -> FilterResult:
+    def shortlist(self, args: Args) -> FilterResult:
         """Like `filter`, but of many nodes only the best pass. The rest would only cost time."""
         return self._answer(args, shorten=not has_own_preferences(args.pod.spec))
 
-    async def prioritize(self, args: Args) -> list[HostPriority]:
+    def prioritize(self, args: Args) -> list[HostPriority]:
         names = args.names(self._cluster.measurements.name_table)
         if not self._is_ours(args.pod):
             return []
@@ -102,7 +105,7 @@ class Extender:
         with self._cluster.with_waiting(args.pod):
             return priorities(Runner(self._profile, self._cluster, args.pod.key).score(names))
 
-    async def preempt(self, args: PreemptionArgs) -> PreemptionResult:
+    def preempt(self, args: PreemptionArgs) -> PreemptionResult:
         ours = self._is_ours(args.pod)
         victims = self._worth_evicting(args.pod, args.victims) if ours else args.victims
         return PreemptionResult(node_name_to_meta_victims=self._sparing_held(args.pod, victims))
@@ -122,6 +125,7 @@ class Extender:
         try:
             if pending and pending.limited_edges:
                 await self._confirm_limits(pending, args.node)
+            await self._batches.join()
             with self._admission.admitting(pod, args.node) if pod else nullcontext({}) as written:
                 await self._writer.bind(
                     namespace=args.pod_namespace,
@@ -194,10 +198,12 @@ class Extender:
     def _shortened(
         self, runner: Runner, pending: PendingPod, passed: Sequence[str]
     ) -> Sequence[str]:
+        length = length_for(self._cluster.directory.replicas(runner.pod.info))
         if needs_screening(runner.pod, len(passed)):
-            pending.shortlist = screened(runner, passed, self._cluster)
+            pending.shortlist = screened(runner, passed, self._cluster, length)
         else:
-            pending.shortlist = shortlisted(runner.score(passed), runner.among(passed).kinds)
+            kinds = runner.among(passed).kinds
+            pending.shortlist = shortlisted(runner.score(passed), kinds, length)
         return pending.shortlist.nodes
 
     def _steered(self, pending: PendingPod, passed: Sequence[str]) -> Sequence[str]:

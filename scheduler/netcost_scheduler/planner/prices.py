@@ -132,6 +132,6 @@ class Prices:
         weights = network_cost.weights_by_node(pod.edges, measurements)
         if not weights or not measurements.has_round_trips:
             return np.zeros(len(nodes))
-        unknown = _LAST_RESORT_SECONDS * sum(pair.sum() for pair in weights.values())
+        unknown = _LAST_RESORT_SECONDS * sum(map(sum, weights.values()))
         positions = measurements.network.positions(nodes)
         return fill(network_cost.total_seconds(pod, nodes, positions, measurements), unknown)

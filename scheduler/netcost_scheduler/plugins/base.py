@@ -49,7 +49,7 @@ class Plugin(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_f
 
 def rounded(values: Floats) -> Floats:
     """Halves go up, as in Go. The nudge keeps 44.5 from arriving as 44.4999..."""
-    return np.floor(values + 0.5 + 1e-9)
+    return np.floor(values + (0.5 + 1e-9))
 
 
 def ratio(part: Floats | float, whole: Floats) -> Floats:

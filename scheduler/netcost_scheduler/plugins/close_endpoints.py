@@ -7,10 +7,11 @@ import numpy as np
 from netcost.network.pairs import Floats
 from netcost_scheduler.cluster.closeness import Closeness, Preference, takers
 from netcost_scheduler.cluster.measurements import Measurements
+from netcost_scheduler.cluster.reach import Weights
 
 
 def close_seconds(
-    weights: Mapping[str, Floats],
+    weights: Mapping[str, Weights],
     preference: Preference,
     names: Sequence[str],
     measurements: Measurements,
@@ -21,25 +22,26 @@ def close_seconds(
 
 
 def _of_caller(
-    weights: Mapping[str, Floats],
+    weights: Mapping[str, Weights],
     preference: Preference,
     names: Sequence[str],
     measurements: Measurements,
 ) -> Floats:
     """The replicas that take its requests get all of the edge."""
     closeness, zone, _ = preference
-    by_node, whole = closeness is Closeness.NODE, sum(pair.sum() for pair in weights.values())
+    by_node, whole = closeness is Closeness.NODE, sum(map(sum, weights.values()))
     seconds, positions = np.zeros(len(names)), measurements.positions(names)
     for alike in _groups((by_node and n in weights and n, zone(n)) for n in names):
         near = takers(names[alike[0]], weights, closeness, zone)
-        if part := sum(weights[node].sum() for node in near):
-            scaled = {node: pair * whole / part for node, pair in weights.items() if node in near}
-            seconds[alike] = measurements.reach.weighted_seconds(scaled, positions[alike])
+        taking = {node: pair for node, pair in weights.items() if node in near}
+        if part := sum(map(sum, taking.values())):
+            links = measurements.reach.weighted_seconds(taking, positions[alike])
+            seconds[alike] = links * (whole / part)
     return seconds
 
 
 def _of_replica(
-    weights: Mapping[str, Floats],
+    weights: Mapping[str, Weights],
     preference: Preference,
     names: Sequence[str],
     measurements: Measurements,

@@ -17,9 +17,11 @@ class Headroom(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         loads = Loads.of(pod, nodes, cluster)
+        if loads.are_all_sound:
+            return np.full(len(nodes), float(MAX_SCORE))
         excused = loads.excused
-        if loads.measured.any() and loads.hot[loads.measured].all():
+        if loads.hot.any() and (loads.hot == loads.measured).all():
             # A node of which nothing is known is likely better than one that is known to be full.
             return np.select([~loads.measured, excused], [MAX_SCORE, STEP], 0.0)
-        best = loads.sound | (excused & ~loads.gaps)
+        best = loads.sound | (excused & loads.complete)
         return np.where(best, MAX_SCORE, np.where(loads.overloaded & ~excused, 0.0, STEP))

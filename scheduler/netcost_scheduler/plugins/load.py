@@ -1,92 +1,82 @@
 """What the plugins that score by measured load share."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from netcost.caching import cached_property
-from netcost.network.pairs import Floats, fill
+from netcost.network.pairs import Floats, Mask, fill
 from netcost_scheduler.cluster.edges import Incoming
 from netcost_scheduler.cluster.ledger import Sum
 from netcost_scheduler.cluster.measurements import Reading
 from netcost_scheduler.cluster.resources import CPU, MEMORY
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice, Reason
-from netcost_scheduler.plugins.base import Plugin, ratio, rounded
-
-Mask = NDArray[np.bool_]
+from netcost_scheduler.plugins.base import Plugin, rounded
 
 OVERLOADED_FROM = 0.9
 _TOLERANCE = 0.15
 """When all nodes hover around the threshold, noise must not overrule every other score."""
 
-_COLUMNS = {
-    CPU: (Reading.CPU, Reading.CPU_DEVIATION, Sum.CPU_ALLOCATABLE, Sum.RECENT_CPU),
-    MEMORY: (Reading.MEMORY, Reading.MEMORY_DEVIATION, Sum.MEMORY_ALLOCATABLE, Sum.RECENT_MEMORY),
-}
+_RESOURCES = CPU, MEMORY
+_LEVELS = [Reading.CPU, Reading.MEMORY]
+_DEVIATIONS = [Reading.CPU_DEVIATION, Reading.MEMORY_DEVIATION]
+_SIZES = slice(Sum.CPU_ALLOCATABLE, Sum.MEMORY_ALLOCATABLE + 1)
+_RECENT = slice(Sum.RECENT_CPU, Sum.RECENT_MEMORY + 1)
 
 
-@dataclass(frozen=True)
-class Usage:
-    """One resource of the candidates. All but `allocatable` are fractions of a node."""
+class Usage(NamedTuple):
+    """One resource's row of `Loads`."""
 
-    resource: str
     allocatable: Floats
-    known: Mask
     level: Floats
-    """Measured, plus recently bound pods. A gap is filled with the cluster's worst value."""
     deviation: Floats
-    request: Floats
-    """What the incoming pod adds."""
 
-    @cached_property
-    def with_pod(self) -> Floats:
-        return self.level + self.request
 
-    @cached_property
-    def hot(self) -> Mask:
-        """Overloaded even without the pod."""
-        return self.known & (self.level >= OVERLOADED_FROM)
+class _Samples:
+    """The part of `Loads` that rests on the snapshot alone."""
 
-    @property
-    def overloaded(self) -> Mask:
-        return self.hot | (self.known & (self.with_pod > 1))
+    def __init__(self, nodes: Candidates, worst: Floats) -> None:
+        # A resource that is measured nowhere favours no node, and is left out.
+        has_cpu, has_memory = (~np.isnan(worst[_LEVELS])).tolist()
+        self.rows = slice(0 if has_cpu else 1, 2 if has_memory else 1)
+
+        def table(readings: list[Reading]) -> Floats:
+            return np.array([nodes.readings[reading] for reading in readings])[self.rows]
+
+        levels = table(_LEVELS)
+        self.known: Mask = ~np.isnan(levels)
+        self.level = fill(levels, worst[_LEVELS][self.rows, None])
+        self.deviation = fill(table(_DEVIATIONS), worst[_DEVIATIONS][self.rows, None])
+        self.measured = _in_any_row(self.known)
+        self.complete: Mask = self.measured & self.known.all(axis=0)
 
 
 class Loads:
-    """The candidates' CPU and memory, and which of them are safe to add to."""
+    """The candidates' CPU and memory, and which of them are safe to add to.
+
+    Its tables have a row for each resource. All but `allocatable` are fractions of a node.
+    """
 
     def __init__(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> None:
-        worst = cluster.measurements.worst
-        # A resource that is measured nowhere favours no node, and is left out.
-        self.usages = {
-            resource: Usage(
-                resource,
-                allocatable=nodes.sums[size],
-                known=~np.isnan(nodes.readings[level]),
-                level=fill(nodes.readings[level], worst[level])
-                + ratio(nodes.sums[recent], nodes.sums[size]),
-                deviation=fill(nodes.readings[deviation], worst[deviation]),
-                request=ratio(pod.info.requests[resource], nodes.sums[size]),
-            )
-            for resource, (level, deviation, size, recent) in _COLUMNS.items()
-            if not np.isnan(worst[level])
-        }
-        self.measured: Mask = np.zeros(len(nodes), dtype=bool)
-        """At least in part."""
-        self.hot: Mask = np.zeros(len(nodes), dtype=bool)
-        self.overloaded: Mask = np.zeros(len(nodes), dtype=bool)
-        self.fullness: Floats = np.zeros(len(nodes))
-        """Of the fuller resource, with the pod added."""
-        self.gaps: Mask = np.zeros(len(nodes), dtype=bool)
-        for usage in self.usages.values():
-            self.measured |= usage.known
-            self.hot |= usage.hot
-            self.overloaded |= usage.overloaded
-            self.fullness = np.maximum(self.fullness, usage.with_pod)
-            self.gaps |= ~usage.known
-        self.sound: Mask = self.measured & ~self.gaps & ~self.overloaded
+        samples = nodes.selection.keep(Loads, lambda: _Samples(nodes, cluster.measurements.worst))
+        self._resources, self._known = _RESOURCES[samples.rows], samples.known
+        self.measured, self.complete = samples.measured, samples.complete
+        """Measured at least in part, and in every resource."""
+        self.deviation = samples.deviation
+        self.allocatable = nodes.sums.stacked(_SIZES)[samples.rows]
+        size = np.where(self.allocatable > 0, self.allocatable, np.inf)
+        self.level: Floats = samples.level + nodes.sums.stacked(_RECENT)[samples.rows] / size
+        """Measured, plus recently bound pods. A gap is filled with the cluster's worst value."""
+        requests = np.array([[pod.info.requests[resource]] for resource in _RESOURCES], float)
+        self.with_pod: Floats = self.level + requests[samples.rows] / size
+        hot = self.level >= OVERLOADED_FROM
+        self._excess = (hot | (self.with_pod > 1)) & self._known
+        self.hot = _in_any_row(hot & self._known)
+        """Overloaded even without the pod."""
+        self.overloaded = _in_any_row(self._excess)
+        self.sound: Mask = self.complete & ~self.overloaded
+        self._sound_count = np.count_nonzero(self.sound)
 
     @staticmethod
     def of(pod: Incoming, nodes: Candidates, cluster: Cluster) -> "Loads":
@@ -96,23 +86,38 @@ class Loads:
         loads: Loads = nodes.worked_out[key]
         return loads
 
+    @property
+    def are_all_sound(self) -> bool:
+        return bool(0 < self._sound_count == len(self.sound))
+
+    @property
+    def usages(self) -> dict[str, Usage]:
+        rows = map(Usage, self.allocatable, self.level, self.deviation)
+        return dict(zip(self._resources, rows, strict=True))
+
     @cached_property
     def excused(self) -> Mask:
         """Overloaded, but only in resources in which the least busy node is not clearly better."""
-        excused = self.overloaded.copy()
-        if not excused.any():
-            return excused
-        rivals = self.sound if self.sound.any() else self.measured
-        least_busy = np.where(rivals, self.fullness, np.inf).argmin()
-        for usage in self.usages.values():
-            close = usage.with_pod < usage.with_pod[least_busy] + _TOLERANCE
-            excused &= close | ~usage.overloaded
-        return excused & (self.fullness < 1) if self.sound.any() else excused
+        if not self.overloaded.any():
+            return self.overloaded
+        fullness = np.maximum.reduce(self.with_pod)
+        rivals = self.sound if self._sound_count else self.measured
+        least_busy = np.where(rivals, fullness, np.inf).argmin()
+        behind = self.with_pod >= self.with_pod[:, least_busy, None] + _TOLERANCE
+        excused = self.overloaded & ~_in_any_row(behind & self._excess)
+        return excused & (fullness < 1) if self._sound_count else excused
 
     @property
     def preferred(self) -> Mask:
         """The sound nodes or, if there is none, the least overloaded."""
-        return self.sound if self.sound.any() else self.excused | (self.measured & ~self.overloaded)
+        if self._sound_count:
+            return self.sound
+        return self.excused | (self.measured & ~self.overloaded)
+
+
+def _in_any_row(table: Mask) -> Mask:
+    found: Mask = np.logical_or.reduce(table)
+    return found
 
 
 class LoadPlugin(Plugin, frozen=True, kw_only=True):
@@ -124,11 +129,13 @@ class LoadPlugin(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         loads = Loads.of(pod, nodes, cluster)
+        if loads.are_all_sound:
+            return rounded(self.formula(pod, nodes, loads))
         if not loads.measured.any():
             return np.zeros(len(nodes))
         scores = np.where(loads.measured, rounded(self.formula(pod, nodes, loads)), 0.0)
         preferred = loads.preferred
-        ceiling = max(scores[preferred].max(initial=0) - 1, 0)
+        ceiling = max(np.where(preferred, scores, 0.0).max() - 1, 0)
         return np.where(preferred, scores, np.minimum(scores, ceiling))
 
     def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from netcost.network.pairs import Floats
 from netcost_scheduler.cluster.edges import Incoming
 from netcost_scheduler.cluster.view import Candidates
-from netcost_scheduler.plugins.load import LoadPlugin, Loads, Usage
+from netcost_scheduler.plugins.load import LoadPlugin, Loads
 
 
 class LoadVariationRiskBalancing(LoadPlugin, frozen=True, kw_only=True):
@@ -16,12 +16,12 @@ class LoadVariationRiskBalancing(LoadPlugin, frozen=True, kw_only=True):
     safe_variance_sensitivity: Annotated[float, Meta(ge=0, le=1000)] = 1.0
 
     def formula(self, pod: Incoming, nodes: Candidates, loads: Loads) -> Floats:
-        scores: Floats = np.min([self._score(usage) for usage in loads.usages.values()], axis=0)
-        return scores
+        sigma = nodes.selection.keep(self, lambda: self._sigma(loads.deviation))
+        scores = 100 * (1 - (np.minimum(loads.with_pod, 1) + sigma) / 2)
+        lowest: Floats = np.minimum.reduce(scores * (loads.allocatable > 0))
+        return lowest
 
-    def _score(self, usage: Usage) -> Floats:
+    def _sigma(self, deviation: Floats) -> Floats:
         sensitivity = self.safe_variance_sensitivity
-        spread = usage.deviation ** (1 / sensitivity if sensitivity else np.inf)
-        mu = np.minimum(usage.level + usage.request, 1)
-        sigma = np.minimum(self.safe_variance_margin * spread, 1)
-        return np.where(usage.allocatable > 0, 100 * (1 - (mu + sigma) / 2), 0.0)
+        spread = deviation ** (1 / sensitivity if sensitivity else np.inf)
+        return np.minimum(self.safe_variance_margin * spread, 1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from netcost.network.pairs import Floats, Indices, Mask, fill
 from netcost_scheduler.cluster.edges import Edge, Incoming
 from netcost_scheduler.cluster.measurements import Measurements
 from netcost_scheduler.cluster.names import Refusals
+from netcost_scheduler.cluster.reach import Weights, proportions
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.plugins.base import MAX_SCORE, Plugin
@@ -29,22 +29,33 @@ class NetworkCost(Plugin, frozen=True, kw_only=True):
         return bool(pod.edges)
 
     def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Mapping[str, str]:
-        breaches = (_breaches(edge, nodes, cluster.measurements) for edge in pod.edges)
-        return Refusals(nodes.names, chain.from_iterable(breaches))
+        breaches = [x for edge in pod.edges for x in _breaches(edge, nodes, cluster.measurements)]
+        return Refusals(nodes.names, breaches) if breaches else {}
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         """By ratio to the cheapest, so one very dear node cannot make the rest look alike."""
-        costs = _mean_seconds(pod, nodes.names, nodes.positions, cluster.measurements)
-        costs += HANDLING_SECONDS
-        if np.isnan(costs).all():
-            return np.zeros(len(nodes))
-        penalties = POINTS_PER_DOUBLING * np.log2(costs / np.nanmin(costs))
-        penalties *= MAX_SCORE / max(np.nanmax(penalties), MAX_SCORE)
-        return fill(MAX_SCORE - np.floor(penalties), 0.0)
+        measurements = cluster.measurements
+
+        def scores() -> Floats:
+            return _scores(_mean_seconds(pod, nodes.names, nodes.positions, measurements))
+
+        if any(edge.preference for edge in pod.edges):  # Its cost also rests on other pods.
+            return scores()
+        shares = proportions(weights_by_node(pod.edges, measurements))
+        return nodes.selection.keep(self, scores, given=shares)
 
     def notices(self, pod: Incoming, cluster: Cluster) -> list[Notice]:
         gaps = ((edge.peer.annotation, _gap(edge, cluster.measurements)) for edge in pod.edges)
         return [Notice(Reason.NETWORK_UNMEASURED, f"`{key}`: {gap}") for key, gap in gaps if gap]
+
+
+def _scores(seconds: Floats) -> Floats:
+    costs = seconds + HANDLING_SECONDS
+    if np.isnan(cheapest := np.fmin.reduce(costs, initial=np.nan)):
+        return np.zeros(len(costs))
+    penalties = POINTS_PER_DOUBLING * np.log2(costs / cheapest)
+    penalties *= MAX_SCORE / max(np.fmax.reduce(penalties), MAX_SCORE)
+    return fill(MAX_SCORE - np.floor(penalties), 0.0)
 
 
 def message_seconds(pod: Incoming, names: Sequence[str], measurements: Measurements) -> Floats:
@@ -56,7 +67,7 @@ def _mean_seconds(
     pod: Incoming, names: Sequence[str], positions: Indices, measurements: Measurements
 ) -> Floats:
     weights = weights_by_node(pod.edges, measurements)
-    whole = sum(pair.max() for pair in weights.values())
+    whole = sum(map(max, weights.values()))
     if not whole or not measurements.has_round_trips:
         return np.full(len(positions), math.nan)
     mean: Floats = total_seconds(pod, names, positions, measurements) / whole
@@ -76,13 +87,17 @@ def total_seconds(
     return total
 
 
-def weights_by_node(edges: Sequence[Edge], measurements: Measurements) -> dict[str, Floats]:
-    """The latency and bandwidth weights of the edges, by the node at their other end."""
-    weights: dict[str, Floats] = {}
+def weights_by_node(edges: Sequence[Edge], measurements: Measurements) -> dict[str, Weights]:
+    """Those of the edges, by the node at their other end."""
+    weights: dict[str, Weights] = {}
     for edge in edges:
-        both = np.array([edge.peer.latency_weight, edge.peer.bandwidth_weight])
+        peer = edge.peer
         for node in _ends(edge, measurements):
-            weights[node] = weights.get(node, 0.0) + both * edge.shares[node]
+            (latency, bandwidth), share = weights.get(node, (0.0, 0.0)), edge.shares[node]
+            weights[node] = (
+                latency + peer.latency_weight * share,
+                bandwidth + peer.bandwidth_weight * share,
+            )
     return weights
 
 

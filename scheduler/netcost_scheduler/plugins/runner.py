@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netcost.caching import cached_property
 from netcost.network.pairs import Indices
 from netcost_scheduler.cluster import reservations
 from netcost_scheduler.cluster.edges import Incoming
-from netcost_scheduler.cluster.names import merged
+from netcost_scheduler.cluster.names import merged, those_at
 from netcost_scheduler.cluster.view import Candidates, Cluster
 from netcost_scheduler.notices import Notice
 from netcost_scheduler.plugins.base import MAX_SCORE, Plugin, rounded
@@ -23,7 +24,7 @@ class Table:
     scores: Mapping[str, Indices]
     weights: Mapping[str, int]
 
-    @property
+    @cached_property
     def totals(self) -> Indices:
         weighted = (self.weights[name] * scores for name, scores in self.scores.items())
         return sum(weighted, np.zeros(len(self.nodes), dtype=np.int64))
@@ -31,7 +32,7 @@ class Table:
     def of_nodes(self, chosen: Indices) -> "Table":
         """With only the nodes at these positions."""
         scores = {name: scores[chosen] for name, scores in self.scores.items()}
-        return Table([self.nodes[at] for at in chosen.tolist()], scores, self.weights)
+        return Table(those_at(self.nodes, chosen), scores, self.weights)
 
     def ranking(self) -> list[int]:
         """Positions in `nodes`, best first."""
@@ -71,19 +72,21 @@ class Runner:
     def score(self, names: Sequence[str], instead: Incoming | None = None) -> Table:
         """`instead` is another view of the same pod."""
         nodes, plugins = self.among(names), self._plugins if names else ()
-        scores = {x.name: self._scores(x, instead or self.pod, nodes) for x in plugins}
-        return Table(names, scores, self._weights)
+        return Table(names, self._scores(plugins, instead or self.pod, nodes), self._weights)
 
     def rescored(self, table: Table, name: str) -> Table:
         """With one plugin's scores worked out anew, among the table's nodes alone."""
         nodes = self.among(table.nodes)
-        anew = {x.name: self._scores(x, self.pod, nodes) for x in self._plugins if x.name == name}
+        anew = self._scores([x for x in self._plugins if x.name == name], self.pod, nodes)
         return Table(table.nodes, {**table.scores, **anew}, table.weights)
 
-    def _scores(self, plugin: Plugin, pod: Incoming, nodes: Candidates) -> Indices:
-        exact = plugin.score(pod, nodes, self._cluster)
+    def _scores(
+        self, plugins: Sequence[Plugin], pod: Incoming, nodes: Candidates
+    ) -> dict[str, Indices]:
+        exact = np.array([plugin.score(pod, nodes, self._cluster) for plugin in plugins])
         # `fmax` also makes 0 of NaN.
-        return np.minimum(np.fmax(rounded(exact), 0), MAX_SCORE).astype(np.int64)
+        whole = np.minimum(np.fmax(rounded(exact), 0), MAX_SCORE).astype(np.int64)
+        return {plugin.name: row for plugin, row in zip(plugins, whole, strict=True)}
 
     def notices(self) -> list[Notice]:
         of_plugins = (n for p in self._plugins for n in p.notices(self.pod, self._cluster))
