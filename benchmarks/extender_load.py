@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 import multiprocessing
+import os
 import random
 import tempfile
 import time
@@ -24,6 +25,7 @@ from benchmarks.scheduling.parts import (
     links_in,
     measured_nodes,
     running_extender,
+    set_aside,
     zones_by_node,
 )
 from lab import http
@@ -72,6 +74,7 @@ async def _measure(
 
             pid = extender.process.pid
             rows = await asyncio.wrap_future(caller.submit(_start_up, address, pid))
+            set_aside(os.getpid())  # The API server's stand-in.
             statuses = asyncio.create_task(_post_statuses(api, zones))
             await roll_out(2)
             before = [processor_seconds(each) for each in _family(pid)]

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _PAGE_SIZE = 500
 _OBJECTS_A_TURN = 25
 """Of a list. Then other tasks run, since a large one takes seconds."""
+_TURN_SECONDS = 0.0001
+"""The same for changes, which come in bursts."""
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 4.0
 _MISSING_PAUSE_SECONDS = 8.0
 _DENIAL_SECONDS = 10.0
@@ -186,8 +188,12 @@ class Watch(Generic[T]):
         }
         # The server ends a healthy watch on time, so a longer silence is a dead connection.
         silence = self._renew_seconds * 1.25
+        turn_ends = 0.0
         async for line in self._api.lines(self._path, query=query, silence=silence):
             self._apply(msgspec.json.decode(line, type=_Event))
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
 
     def _apply(self, event: _Event) -> None:
         if event.type == "ERROR":

@@ -1,5 +1,7 @@
 """Values for some pairs of nodes, looked up for many pairs at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,14 @@ Mask = NDArray[np.bool_]
 _WRITES_A_SEARCH = 64
 """About how many cells can be filled in the time of one binary search."""
 _CONVERTED_AT_ONCE = 4096
+
+
+class PairRows(NamedTuple):
+    """A source has the `pairs` from its start to the next one's. `targets` are by pair."""
+
+    starts: Indices
+    pairs: Indices
+    targets: Indices
 
 
 class PairIndex:
@@ -31,15 +41,19 @@ class PairIndex:
         if is_block(sources, targets) and longer * _WRITES_A_SEARCH > self._size:
             if sources.size <= targets.size:
                 return self._rows(sources[:, 0], targets[0])
-            return self._transposed._rows(targets[0], sources[:, 0]).T
+            return self.transposed._rows(targets[0], sources[:, 0]).T
         if is_block(targets, sources) and not is_block(sources, targets):
             return self.find(sources.T, targets.T).T
         keys = sources * self._size + targets
         at = np.searchsorted(self._keys, keys)
         return np.where(self._keys[at] == keys, self._order[at], -1)
 
+    @property
+    def rows(self) -> PairRows:
+        return PairRows(self._row_starts, self._order, self._targets)
+
     @cached_property
-    def _transposed(self) -> "PairIndex":
+    def transposed(self) -> "PairIndex":
         return PairIndex(self._targets, self._sources, self._size)
 
     def _rows(self, sources: Indices, targets: Indices) -> Indices:

@@ -39,6 +39,7 @@ from netcost_scheduler.moving.mover import Mover
 from netcost_scheduler.plugins.peaks import NO_MODEL, Peaks
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.settings import Settings
+from netcost_scheduler.solver import link_kernel
 from netcost_scheduler.sources.context import ContextSource
 from netcost_scheduler.sources.objects import ObjectSource
 from netcost_scheduler.sources.policies import PolicySource
@@ -194,6 +195,8 @@ class Scheduler:
     async def _become_ready(self) -> None:
         """Single pods are served meanwhile. A rollout keeps the old replica until this is done."""
         await precompile()
+        if await asyncio.to_thread(link_kernel.warm_up):
+            self._snapshots.use(link_kernel.both_ways)
         await self._synced.wait()
         await self._parts.decider.compile()
         shorten_pauses()

@@ -15,14 +15,14 @@ _NEARLY = 0.75
 _REACH = 4
 """A node is trusted with a path up to this many times as fast as any that it was tested on."""
 _BANDS, _SHORTEST_SECONDS = 56, 5e-7
-_BAND_SHIFT = 51
+BAND_SHIFT = 51
 """Leaves a float's exponent and one more bit: two bands an octave, with no logarithm to take."""
-_LOWEST_BAND = int(np.array(_SHORTEST_SECONDS).view(np.int64)) >> _BAND_SHIFT
+LOWEST_BAND = int(np.array(_SHORTEST_SECONDS).view(np.int64)) >> BAND_SHIFT
 
 
 class Bandwidths:
     def __init__(self, links: LinkTable, site_pairs: SitePairs) -> None:
-        self._worst = site_pairs.worst(links.bandwidth, np.fmin)
+        self.worst = site_pairs.worst(links.bandwidth, np.fmin)
         tested = ~np.isnan(links.bandwidth[:-1])
         rates, ends = links.bandwidth[:-1][tested], (links.sources[tested], links.targets[tested])
         sent, taken = (extremes(end, rates, links.size, np.fmax) for end in ends)
@@ -31,12 +31,12 @@ class Bandwidths:
         pairs = site_pairs.of_link[tested]
         bands = site_pairs.apart[pairs] * _BANDS + _band(links.rtt[:-1][tested], _BANDS - 1)
         by_band = _typical(bands, rates, room, 2 * _BANDS).reshape(2, _BANDS)
-        by_sites = fill(_typical(pairs, rates, room, site_pairs.size), self._worst)
+        by_sites = fill(_typical(pairs, rates, room, site_pairs.size), self.worst)
         has_tests = ~np.isnan(site_pairs.extreme(links.bandwidth, np.fmin))
-        self._paths = _Paths(by_band, by_sites, site_pairs.apart, has_tests)
+        self.paths = _Paths(by_band, by_sites, site_pairs.apart, has_tests)
 
-        paths = self._paths.rates(pairs, links.rtt[:-1][tested])
-        self._sending, self._taking = (
+        paths = self.paths.rates(pairs, links.rtt[:-1][tested])
+        self.sending, self.taking = (
             _Side(best, extremes(end, paths, links.size, np.fmax))
             for best, end in zip((sent, taken), ends, strict=True)
         )
@@ -44,12 +44,12 @@ class Bandwidths:
     def between(
         self, sources: Indices, targets: Indices, site_pairs: Indices, rtts: Floats
     ) -> Floats:
-        path = self._paths.rates(site_pairs, rtts)
-        rate = np.minimum(self._sending.limit[sources], self._taking.limit[targets])
+        path = self.paths.rates(site_pairs, rtts)
+        rate = np.minimum(self.sending.limit[sources], self.taking.limit[targets])
         np.minimum(rate, path, out=rate)
-        trusted = np.minimum(self._sending.trusted[sources], self._taking.trusted[targets])
+        trusted = np.minimum(self.sending.trusted[sources], self.taking.trusted[targets])
         if (unproven := rate > trusted).any():
-            np.minimum(rate, self._worst.take(site_pairs), out=rate, where=unproven)
+            np.minimum(rate, self.worst.take(site_pairs), out=rate, where=unproven)
         return rate
 
 
@@ -61,15 +61,15 @@ class _Paths:
         within, is_single = np.flatnonzero(~apart), apart & has_tests
         untested = fill(by_band[1], by_sites[-1])
         own_rows = fill(by_band[0], by_sites[within, None]).ravel()
-        self._rates = np.concatenate([by_sites, untested, own_rows])
-        self._starts = np.where(is_single, np.arange(len(apart)), len(apart))
-        self._starts[within] += _BANDS * (1 + np.arange(len(within)))
-        self._last_bands = np.where(is_single, 0, _BANDS - 1)
+        self.table = np.concatenate([by_sites, untested, own_rows])
+        self.starts = np.where(is_single, np.arange(len(apart)), len(apart))
+        self.starts[within] += _BANDS * (1 + np.arange(len(within)))
+        self.last_bands = np.where(is_single, 0, _BANDS - 1)
 
     def rates(self, site_pairs: Indices, rtts: Floats) -> Floats:
-        at = _band(rtts, self._last_bands.take(site_pairs))
-        at += self._starts.take(site_pairs)
-        return self._rates.take(at)
+        at = _band(rtts, self.last_bands.take(site_pairs))
+        at += self.starts.take(site_pairs)
+        return self.table.take(at)
 
 
 class _Side:
@@ -83,8 +83,8 @@ class _Side:
 
 def _band(rtts: Floats, last: Indices | int) -> Indices:
     """An unknown round trip is in one of the outermost, which no real one reaches."""
-    bands: Indices = rtts.view(np.int64) >> _BAND_SHIFT
-    bands -= _LOWEST_BAND
+    bands: Indices = rtts.view(np.int64) >> BAND_SHIFT
+    bands -= LOWEST_BAND
     np.minimum(np.maximum(bands, 0, out=bands), last, out=bands)
     return bands
 

@@ -10,25 +10,27 @@ from netcost.network.pairs import Floats, Indices, fill, quantiles
 class Losses:
     def __init__(self, links: LinkTable, site_pairs: SitePairs) -> None:
         column = links.proven_loss
-        self._worst = site_pairs.worst(column, np.fmax)
+        self.worst = site_pairs.worst(column, np.fmax)
         self._is_lossless = not (column > 0).any()
         if self._is_lossless:
+            self.of_node = self.proven = np.zeros(links.size)
+            self.of_path = np.zeros(site_pairs.size)
             return
         losses = column[:-1]
         unusual = np.maximum(
             losses - fill(site_pairs.quantile(losses, 0.5), 0.0)[site_pairs.of_link], 0
         )
-        self._of_node = node_medians(links, unusual)
-        self._proven = own = fill(self._of_node, 0.0)
+        self.of_node = node_medians(links, unusual)
+        self.proven = own = fill(self.of_node, 0.0)
         rest = np.maximum(losses - own[links.sources] - own[links.targets], 0)
-        self._of_path = fill(site_pairs.quantile(rest, 0.5, least=1), 0.0)
+        self.of_path = fill(site_pairs.quantile(rest, 0.5, least=1), 0.0)
 
     def between(self, sources: Indices, targets: Indices, site_pairs: Indices) -> Floats:
         if self._is_lossless:
-            return self._worst[site_pairs]
-        loss = self._of_path[site_pairs] + self._of_node[sources] + self._of_node[targets]
+            return self.worst[site_pairs]
+        loss = self.of_path[site_pairs] + self.of_node[sources] + self.of_node[targets]
         if (unknown := np.isnan(loss)).any():
-            cautious = self._worst[site_pairs] + self._proven[sources] + self._proven[targets]
+            cautious = self.worst[site_pairs] + self.proven[sources] + self.proven[targets]
             np.copyto(loss, cautious, where=unknown)
         return np.minimum(loss, 1.0)
 

@@ -18,31 +18,31 @@ class RoundTrips:
         model = Model.read(estimator, [*links.position, ""])
         # The model may be older than the links, and must not outlive them.
         model.table[links.peer_counts(reachable=True) < MIN_PEERS] = np.nan
-        self._predictor = Predictor(model)
-        self._worst = site_pairs.worst(links.rtt, np.fmax)
-        self._slowness = _slowness(links, model.heights)
+        self.predictor = Predictor(model)
+        self.worst = site_pairs.worst(links.rtt, np.fmax)
+        self.slowness = _slowness(links, model.heights)
 
         # What all links between two sites share is known better, and sooner, than any fit knows it.
         rtts, ratios = links.rtt[:-1], np.full(len(links.sources), np.nan)
         some = slice(None, None, 1 + len(ratios) // _LINKS_COMPARED)
-        modelled = self._predictor.rtt(links.sources[some], links.targets[some])
+        modelled = self.predictor.rtt(links.sources[some], links.targets[some])
         ratios[some] = rtts[some] / np.maximum(modelled, 1e-9)
-        self._factors = fill(site_pairs.quantile(ratios, 0.5), 1.0)
+        self.factors = fill(site_pairs.quantile(ratios, 0.5), 1.0)
         # Far links place a node only roughly. Its site's own links say how near the site is.
-        paths = rtts - self._slowness[links.sources] - self._slowness[links.targets]
+        paths = rtts - self.slowness[links.sources] - self.slowness[links.targets]
         ceilings = site_pairs.quantile(paths, 0.99)
-        self._ceilings = fill(ceilings, np.inf)
+        self.ceilings = fill(ceilings, np.inf)
         shortest = site_pairs.extreme(links.rtt, np.fmin)
-        self._floors = np.where(np.isnan(ceilings), np.fmin.reduce(links.rtt), shortest)
+        self.floors = np.where(np.isnan(ceilings), np.fmin.reduce(links.rtt), shortest)
 
     def between(self, sources: Indices, targets: Indices, site_pairs: Indices) -> Floats:
-        slowness = self._slowness[sources] + self._slowness[targets]
-        rtt = self._predictor.rtt(sources, targets)
-        rtt *= self._factors[site_pairs]
-        np.minimum(rtt, self._ceilings[site_pairs] + slowness, out=rtt)
-        np.maximum(rtt, self._floors[site_pairs], out=rtt)
+        slowness = self.slowness[sources] + self.slowness[targets]
+        rtt = self.predictor.rtt(sources, targets)
+        rtt *= self.factors[site_pairs]
+        np.minimum(rtt, self.ceilings[site_pairs] + slowness, out=rtt)
+        np.maximum(rtt, self.floors[site_pairs], out=rtt)
         if (unknown := np.isnan(rtt)).any():
-            np.copyto(rtt, self._worst[site_pairs] + slowness, where=unknown)
+            np.copyto(rtt, self.worst[site_pairs] + slowness, where=unknown)
         return rtt
 
 

@@ -18,15 +18,15 @@ class SitePairs:
         keys, key_of_link = np.unique(keys, return_inverse=True)
         both_ways = np.union1d(keys, keys % count * count + keys // count)
         firsts, seconds = np.divmod(both_ways, count)
-        self._sites, self._index = sites, PairIndex(firsts, seconds, count)
-        self.reverse = np.append(self._index.find(seconds, firsts), -1)
+        self._sites, self.index = sites, PairIndex(firsts, seconds, count)
+        self.reverse = np.append(self.index.find(seconds, firsts), -1)
         self.size = len(both_ways) + 1
         self.of_link = np.searchsorted(both_ways, keys)[key_of_link]
         self.apart: Mask = np.append(firsts != seconds, True)
         self.all_cut: Mask = self.apart & (self.extreme(links.reachable, np.fmax) == 0)
 
     def find(self, sources: Indices, targets: Indices) -> Indices:
-        return self._index.find(self._sites[sources], self._sites[targets])
+        return self.index.find(self._sites[sources], self._sites[targets])
 
     def extreme(self, column: Floats, keep: np.ufunc) -> Floats:
         """The `np.fmax` or `np.fmin` of a column between each two sites, in either direction."""

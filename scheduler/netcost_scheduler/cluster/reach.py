@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from netcost.network.matrix import Network
+from netcost.network.both_ways import BothWays
 from netcost.network.pairs import Floats, Indices, Mask
+from netcost.network.settled import SettlingNetwork
 
 T = TypeVar("T")
 
@@ -28,12 +29,8 @@ class Worst(NamedTuple):
     bytes_per_second: Floats
 
 
-class _Row(NamedTuple):
-    """Of one peer's node."""
-
-    worst: Worst
-    seconds: Floats
-    """Two rows: the cost's latency and transfer terms, each summed over the two directions."""
+Kernel = Callable[[SettlingNetwork, Indices, Indices], BothWays]
+"""A quicker way to a block of a settled network."""
 
 
 def proportions(weights: Mapping[str, Weights]) -> dict[str, Weights]:
@@ -52,10 +49,12 @@ class Reach:
     Candidates are given by `Network.positions`. Any thread may use it.
     """
 
-    def __init__(self, network: Network, *, has_cuts: bool) -> None:
+    def __init__(self, network: SettlingNetwork, *, has_cuts: bool) -> None:
+        self.kernel: Kernel | None = None
         self._network, self._has_cuts = network, has_cuts
         self._known = len(network.names)
-        self._kept: dict[str, _Row] = {}
+        self._kept: dict[str, BothWays] = {}
+        """Each a block of one whole row."""
         self._results: dict[Hashable, Any] = {}
         """Over whole rows. They serve the replicas of a pod with more peers than rows are kept."""
 
@@ -65,10 +64,12 @@ class Reach:
         columns, chosen = self._columns(ends, candidates)
 
         def total() -> Floats:
-            terms = np.zeros((2, self._width(columns)))
-            for share, row in zip(np.array(shares), self._rows(ends, columns), strict=True):
-                terms += share[:, None] * row.seconds
-            return np.asarray(terms[0] + terms[1])
+            seconds, rest = np.zeros(self._width(columns)), np.array(shares)
+            for block in self._blocks(ends, columns):
+                own, rest = rest[: len(block.cut)], rest[len(block.cut) :]
+                seconds += np.einsum("e,ec->c", own[:, 0], block.latency_seconds)
+                seconds += np.einsum("e,ec->c", own[:, 1], block.transfer_seconds)
+            return seconds
 
         seconds = self._result((ends, shares), columns, total)
         return np.asarray(seconds[chosen] * (_greatest(weights) / 2))
@@ -80,10 +81,11 @@ class Reach:
         def extremes() -> Worst:
             cut = np.zeros(self._width(columns), dtype=np.bool_)
             rtt, rate = np.full((2, len(cut)), np.nan)
-            for row in self._rows(ends, columns):
-                cut |= row.worst.cut
-                np.fmax(rtt, row.worst.rtt_seconds, out=rtt)
-                np.fmin(rate, row.worst.bytes_per_second, out=rate)
+            for block in self._blocks(ends, columns):
+                for row in range(len(block.cut)):
+                    cut |= block.cut[row]
+                    np.fmax(rtt, block.rtt_seconds[row], out=rtt)
+                    np.fmin(rate, block.bytes_per_second[row], out=rate)
             return Worst(cut, rtt, rate)
 
         cut, rtt, rate = self._result(tuple(ends), columns, extremes)
@@ -111,13 +113,14 @@ class Reach:
             return candidates, slice(None)
         return None, np.minimum(candidates, self._known)
 
-    def _rows(self, ends: Sequence[str], columns: Indices | None) -> Iterator[_Row]:
+    def _blocks(self, ends: Sequence[str], columns: Indices | None) -> Iterator[BothWays]:
         if columns is not None:
             yield from self._look_up(ends, columns)
             return
         kept = self._kept
-        missing = self._look_up([x for x in ends if x not in kept], np.arange(self._known + 1))
-        fresh: dict[str, _Row] = {}
+        blocks = self._look_up([x for x in ends if x not in kept], np.arange(self._known + 1))
+        missing = (row for block in blocks for row in block.rows())
+        fresh: dict[str, BothWays] = {}
         # In the order given, so that a sum does not depend on what was kept.
         for end in ends:
             row = kept.get(end) or next(missing)
@@ -128,17 +131,12 @@ class Reach:
             has_room = (len(kept) + len(fresh)) * self._known < _KEPT_CELLS
             self._kept = kept | fresh if has_room else fresh
 
-    def _look_up(self, ends: Sequence[str], columns: Indices) -> Iterator[_Row]:
-        step = 1 + _BLOCK_CELLS // (1 + len(columns))
-        for block in (ends[start : start + step] for start in range(0, len(ends), step)):
-            forth = self._network.cells(self._network.positions(block)[:, None], columns[None, :])
-            back = forth.reversed()
-            seconds = np.empty((len(block), 2, len(columns)))
-            np.add(forth.latency_seconds, back.latency_seconds, out=seconds[:, 0])
-            np.add(forth.transfer_seconds, back.transfer_seconds, out=seconds[:, 1])
-            rtt = np.fmax(forth.rtt_seconds, back.rtt_seconds)
-            rate = np.fmin(forth.bandwidth_bytes_per_second, back.bandwidth_bytes_per_second)
-            cut = np.zeros(rtt.shape, dtype=np.bool_)
-            if self._has_cuts:
-                cut = forth.blocked | back.blocked
-            yield from map(_Row, map(Worst, cut, rtt, rate), seconds)
+    def _look_up(self, ends: Sequence[str], columns: Indices) -> Iterator[BothWays]:
+        network, step = self._network, 1 + _BLOCK_CELLS // (1 + len(columns))
+        for start in range(0, len(ends), step):
+            sources = network.positions(ends[start : start + step])
+            if self.kernel and network.is_settled:
+                yield self.kernel(network, sources, columns)
+            else:
+                cells = network.cells(sources[:, None], columns[None, :])
+                yield BothWays.of(cells, has_cuts=self._has_cuts)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from heapq import heappop, heappush
 from itertools import chain, islice, pairwise
 from typing import TypeVar
 
@@ -52,8 +53,11 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
         add_traffic(links, found)
         if len(links) >= 4 * MAX_USED_PAIRS:
             break
-    ranks = {ends: (link.is_limited, link.weight) async for ends, link in _gently(links.items())}
-    return sorted(ranks, key=ranks.__getitem__, reverse=True)[:MAX_USED_PAIRS]
+    # Sorting so many at once would hold up a call for 40 ms.
+    heap: list[tuple[bool, float, int, tuple[str, str]]] = []
+    async for ends, link in _gently(links.items()):
+        heappush(heap, (not link.is_limited, -link.weight, len(heap), ends))
+    return [heappop(heap)[-1] async for _ in _gently(range(min(len(heap), MAX_USED_PAIRS)))]
 
 
 async def _gently(items: Iterable[T]) -> AsyncIterator[T]:

@@ -15,11 +15,15 @@ class Batches:
     def __init__(self) -> None:
         self._next: asyncio.Event | None = None
         self._has_members = False
+        self._one_a_turn = asyncio.Lock()
+        """Of the event loop, so that a call does not wait for a whole batch."""
 
     async def join(self) -> None:
         if self._next:
             self._has_members = True
             await self._next.wait()
+            async with self._one_a_turn:
+                await asyncio.sleep(0)
         else:
             self._gather(FIRST_GAP_SECONDS)
 

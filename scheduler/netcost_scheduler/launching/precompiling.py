@@ -9,7 +9,7 @@ import os
 import sys
 from contextlib import suppress
 
-from netcost_scheduler.solver import cache_needs_filling, warm_up
+from netcost_scheduler.solver import cache_needs_filling, link_kernel, warm_up
 
 log = logging.getLogger(__name__)
 
@@ -35,3 +35,4 @@ async def precompile() -> None:
 if __name__ == "__main__":
     os.nice(10)  # Where the two share a core, kube-scheduler's calls go first.
     warm_up()
+    link_kernel.warm_up()

@@ -42,12 +42,16 @@ class _Cache(FunctionCache):
             log.warning("cannot keep the compiled solver in %s: %r", self.cache_path, error)
 
 
+def is_compiled(function: object) -> bool:
+    return hasattr(function, "py_func")
+
+
 def has_cache(function: object) -> bool:
     """False if no folder is writable, or compiling is switched off."""
     return isinstance(getattr(function, "_cache", None), _Cache)
 
 
-def misses_cache(call: Callable[[], None]) -> bool:
+def misses_cache(call: Callable[[], object]) -> bool:
     """Runs `call` until it would compile: the cache is empty, damaged or another release's."""
     before = _may_compile.set(False)
     try:

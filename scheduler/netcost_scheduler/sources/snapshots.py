@@ -9,6 +9,7 @@ from netcost.client import ExporterClient
 from netcost.errors import ConnectionFailedError, InputError, NetcostError
 from netcost.serving import run_together
 from netcost_scheduler.cluster.measurements import Measurements
+from netcost_scheduler.cluster.reach import Kernel
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.sources import clock
@@ -36,6 +37,7 @@ class SnapshotSource:
         self._interval = interval
         self._now = now
         self._digester = Digester()
+        self._kernel: Kernel | None = None
         self._packed: bytes | None = None
         """The snapshot in use."""
         self._confirmed_at: float | None = None
@@ -68,7 +70,12 @@ class SnapshotSource:
         if packed and self._now() > measurements.expires_at:
             measurements = await self._digest(packed, measurements.taken_at)
             if packed is self._packed:
-                self._cluster.measure(measurements)
+                self._adopt(measurements)
+
+    def use(self, kernel: Kernel) -> None:
+        """For this snapshot and all that follow."""
+        self._kernel = kernel
+        self._cluster.measurements.use(kernel)
 
     def notices(self) -> list[Notice]:
         if self.reachable:
@@ -102,9 +109,14 @@ class SnapshotSource:
         self.reachable = True
         if news and not (news.warming_up and self._has_good_snapshot()):
             self._packed = packed
-            self._cluster.measure(news)
+            self._adopt(news)
         if packed is self._packed:
             self._confirmed_at = asked_at
+
+    def _adopt(self, measurements: Measurements) -> None:
+        if self._kernel:
+            measurements.use(self._kernel)
+        self._cluster.measure(measurements)
 
     def _has_good_snapshot(self) -> bool:
         measurements = self._cluster.measurements
