@@ -24,7 +24,7 @@ from netcost_scheduler.planner.planning import TimeLimits, plan
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.solver import warm_up
 
-NODES, SEEDS, TARGET = 1000, range(3), 0.1
+NODES, SEEDS, TARGET = 1000, range(6), 0.1
 APPLICATIONS, SERVICES, SECONDS = 4, 12, 1.0
 SETTLED_TURNS = 12
 """Twelve minutes, since a new exporter's turns take one each."""

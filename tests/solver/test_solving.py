@@ -150,6 +150,20 @@ def test_the_shortlist_holds_the_far_nodes_that_pods_need(changes):
     assert (cost.faults, cost.lost_redundancy) == ((), ())
 
 
+def test_replicas_in_a_large_cluster_use_the_two_nearest_zones_and_no_third():
+    zones = np.arange(900) % 3
+    between = np.array([[1, 3, 9], [3, 1, 9], [9, 9, 1]])
+    problem = plain_problem(
+        [1] * 20,
+        [1] * len(zones),
+        links=links_of(between[zones[:, None], zones]),
+        edges=chain(20),
+        rules=[Redundancy(pods=[pod, pod + 10], domains=zones) for pod in range(10)],
+    )
+    solution = solve(problem, seconds_left=forever, max_work=300_000)
+    assert np.bincount(zones[solution.assignment], minlength=3).tolist() == [10, 10, 0]
+
+
 def test_no_kind_of_input_is_compiled_for_after_warming_up():
     warm_up()
     odd = random_problem(5, pods=6, nodes=4)

@@ -125,7 +125,11 @@ def _across_domains(rules: Sequence[Rule], nodes: Indices, shares: Floats) -> It
     wanted = np.unique(np.concatenate([_domains_for(rule, nearest_first) for rule in rules]))
     for domain in wanted:
         inside = domains == domain
-        yield nodes[inside][: _enough(shares[inside], 1 / len(wanted))]
+        count = _enough(shares[inside], 1 / len(wanted))
+        if isinstance(rules[0], Redundancy):
+            # It is cheapest with just two domains, and either may take the greater part.
+            count = max(count, min(_enough(shares[inside], 1), _FEWEST_NODES))
+        yield nodes[inside][:count]
 
 
 def _domains_for(rule: Rule, nearest_first: Indices) -> Indices:
