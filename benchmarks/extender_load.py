@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
@@ -25,7 +25,6 @@ from benchmarks.scheduling.parts import (
     links_in,
     measured_nodes,
     running_extender,
-    set_aside,
     zones_by_node,
 )
 from lab import http
@@ -42,10 +41,18 @@ MEMBERS, SECONDS_BETWEEN_PLANS = 8, 3
 
 _NODE_STATUS_SECONDS = 300
 """How often a kubelet posts it."""
+_ELSEWHERE = {max(os.sched_getaffinity(0))}
+"""The one core of all that would run on other machines: exporter, probes and API server.
+
+Even in idle time only, they take a core from a waking extender for a tick of 4 ms.
+"""
 
 
 def run() -> Iterator[Result]:
-    with tempfile.TemporaryDirectory() as logs, measured_nodes(Path(logs), NODES) as exporter:
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        logs = stack.enter_context(tempfile.TemporaryDirectory())
+        exporter = stack.enter_context(measured_nodes(Path(logs), NODES, _ELSEWHERE))
         zones = zones_by_node(NODES)
         nodes = (manifests.node(*each) for each in zones.items())
         api = ApiStandIn(nodes, rollouts.running_pods(PODS, list(zones)))
@@ -74,7 +81,7 @@ async def _measure(
 
             pid = extender.process.pid
             rows = await asyncio.wrap_future(caller.submit(_start_up, address, pid))
-            set_aside(os.getpid())  # The API server's stand-in.
+            os.sched_setaffinity(0, _ELSEWHERE)  # Only now, since children inherit it.
             statuses = asyncio.create_task(_post_statuses(api, zones))
             await roll_out(2)
             before = [processor_seconds(each) for each in _family(pid)]

@@ -16,6 +16,7 @@ CLIENT_RATE = {"qps": 5000, "burst": 5000}
 ALONE, UNSCORED, SCORED = "Alone", "With netcost, for pods that it only passes", "With netcost"
 
 _WARMING_PODS = 100
+_ROUND = ALONE, SCORED, SCORED, ALONE
 
 
 class Figures(NamedTuple):
@@ -38,7 +39,7 @@ def results(stage: Stage) -> Iterator[Result]:
 
     figures: dict[str, list[Figures]] = {ALONE: [], UNSCORED: [], SCORED: []}
     # In mirrored order, since each batch stays in the cluster.
-    for number, way in enumerate([ALONE, SCORED, UNSCORED, SCORED, ALONE]):
+    for number, way in enumerate([*_ROUND, UNSCORED, *_ROUND]):
         figures[way].append(asyncio.run(_schedule(stage, f"b{number}", way)))
     plain = median(each.rate for each in figures[ALONE])
     for way, found in figures.items():

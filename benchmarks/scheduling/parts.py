@@ -27,7 +27,7 @@ def zones_by_node(size: int) -> dict[str, str]:
 
 
 @contextmanager
-def measured_nodes(directory: Path, size: int) -> Iterator[str]:
+def measured_nodes(directory: Path, size: int, cores: set[int] | None = None) -> Iterator[str]:
     """Gives the exporter's URL at once; `links_in` tells when the probes have reported."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -35,23 +35,15 @@ def measured_nodes(directory: Path, size: int) -> Iterator[str]:
         probes = multiprocessing.get_context("spawn").Process(target=_probe, args=(url, size))
         probes.start()
         try:
-            for pid in filter(None, [exporter.process.pid, probes.pid]):
-                set_aside(pid, os.SCHED_IDLE)
+            # They would run on other machines, so they get only the time that nobody wants.
+            for pid in exporter.process.pid, probes.pid:
+                for thread in Path(f"/proc/{pid}/task").iterdir():
+                    os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+                    os.sched_setaffinity(int(thread.name), cores or os.sched_getaffinity(0))
             yield url
         finally:
             probes.kill()
             probes.join()
-
-
-def set_aside(pid: int, policy: int = os.SCHED_OTHER) -> None:
-    """Keeps a process that would run on another machine to the last core.
-
-    Even one that gets only idle time takes a core from a waking extender for a tick of 4 ms.
-    """
-    last_core = {max(os.sched_getaffinity(0))}
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        os.sched_setaffinity(int(thread.name), last_core)
-        os.sched_setscheduler(int(thread.name), policy, os.sched_param(0))
 
 
 def links_in(url: str, size: int) -> int:

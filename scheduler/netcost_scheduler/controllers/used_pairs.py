@@ -53,10 +53,11 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
         add_traffic(links, found)
         if len(links) >= 4 * MAX_USED_PAIRS:
             break
-    # Sorting so many at once would hold up a call for 40 ms.
+    # Sorting so many at once would hold up a call for 40 ms, and freeing them for 20.
     heap: list[tuple[bool, float, int, tuple[str, str]]] = []
-    async for ends, link in _gently(links.items()):
-        heappush(heap, (not link.is_limited, -link.weight, len(heap), ends))
+    async for at in _gently(reversed(range(len(links)))):
+        ends, link = links.popitem()
+        heappush(heap, (not link.is_limited, -link.weight, at, ends))
     return [heappop(heap)[-1] async for _ in _gently(range(min(len(heap), MAX_USED_PAIRS)))]
 
 
