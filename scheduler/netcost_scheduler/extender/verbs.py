@@ -125,8 +125,9 @@ class Extender:
         try:
             if pending and pending.limited_edges:
                 await self._confirm_limits(pending, args.node)
-            await self._batches.join()
+            # Before the wait, or pods that came later would count against this one.
             with self._admission.admitting(pod, args.node) if pod else nullcontext({}) as written:
+                await self._batches.join()
                 await self._writer.bind(
                     namespace=args.pod_namespace,
                     name=args.pod_name,
