@@ -143,6 +143,21 @@ def test_a_held_call_ends_with_its_caller(play, act):
     play(scene)
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_a_caller_that_leaves_just_as_its_answer_comes_is_no_error(play, turns, caplog):
+    async def scene(caller):
+        caller.writer.write(request(b"/hold"))
+        await caller.held.wait()
+        caller.writer.write_eof()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        caller.released.set()
+        await caller.reader.read()
+
+    play(scene)
+    assert not caplog.text
+
+
 async def test_a_held_call_ends_with_the_listener():
     caller = Caller()
     async with serving(caller):

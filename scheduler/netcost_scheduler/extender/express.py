@@ -122,7 +122,7 @@ class _Connection(asyncio.Protocol):
         self._waiting = None
         if waiting.cancelled():
             self._transport.close()
-        else:
+        elif not self._transport.is_closing():  # uvloop raises at a write to a closed one.
             self._answer(waiting.result())
 
     def _hand_over(self, received: bytes) -> None:
