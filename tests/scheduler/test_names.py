@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import weakref
 from functools import partial
 from itertools import product
 
@@ -69,3 +70,13 @@ def test_refusals_keep_the_first_reason_and_the_rest_stay_an_array():
     assert isinstance(passed, Names)
     assert list(passed) == without(KNOWN, refused) == KNOWN[3:]
     assert merged(refused, dict.fromkeys(KNOWN[2:4], "third")) == expected | {KNOWN[3]: "third"}
+
+
+def test_a_table_that_has_read_lists_is_freed_without_a_collection():
+    # The scheduler seldom collects in full, and makes a table whenever a node comes or goes.
+    table = NameTable(KNOWN)
+    for _ in range(2):
+        assert list(table.read_unordered(as_go_writes(["new", *KNOWN[::-1]]))) == [*KNOWN, "new"]
+    reference = weakref.ref(table)
+    del table
+    assert reference() is None

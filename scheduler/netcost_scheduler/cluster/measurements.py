@@ -109,8 +109,8 @@ class Measurements:
 
     def positions(self, names: Sequence[str]) -> Indices:
         """In `network`. A pod's two calls mostly name the same nodes, and comparing is quicker."""
-        if isinstance(names, Names) and names.table is self.name_table:
-            known = np.arange(len(names.table.names))
+        if isinstance(names, Names) and names.known is self.name_table.names:
+            known = np.arange(len(names.known))
             return np.append(known, self.network.positions(names.strangers)).take(names.numbers)
         asked, positions = self._last_asked
         if names != asked:
@@ -123,7 +123,7 @@ class Measurements:
         return self._readings.take(self.positions(names), axis=1, mode="clip")
 
     def selection(self, names: Sequence[str]) -> Selection:
-        if not (isinstance(names, Names) and names.table is self.name_table):
+        if not (isinstance(names, Names) and names.known is self.name_table.names):
             return Selection(self.positions(names), self._readings)
         for identity, selection in self._selections:
             if identity == names.identity:

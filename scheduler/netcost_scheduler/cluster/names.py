@@ -61,11 +61,11 @@ class NameTable:
             numbers[np.flatnonzero(differing) // words.shape[1]] = _FREE
         unknown = (numbers == _FREE).nonzero()[0]
         if not len(unknown):
-            return Names(self, numbers, [])
+            return Names(self.names, numbers, [])
         starts, ends = (at[unknown].tolist() for at in spans)
         strangers = [array[start:end].decode() for start, end in zip(starts, ends, strict=True)]
         numbers[unknown] = len(self.names) + np.arange(len(unknown))
-        return Names(self, numbers, strangers)
+        return Names(self.names, numbers, strangers)
 
     def read_unordered(self, array: bytes) -> Sequence[str]:
         """The same names always come in the same order, so what is known of that list serves again.
@@ -77,7 +77,7 @@ class NameTable:
                 return known
         names = self.read(array)
         if isinstance(names, Names):
-            names = Names(self, np.sort(names.numbers), sorted(names.strangers))
+            names = Names(self.names, np.sort(names.numbers), sorted(names.strangers))
             if len(array) < 2 * len(self.text):
                 self._lately = [(array, names), *self._lately][:_KEPT_LISTS]
         return names
@@ -112,10 +112,13 @@ def _spans(array: bytes) -> tuple[Indices, Indices] | None:
 
 
 class Names(Sequence[str]):
-    """`numbers` count through the table's names, and then through `strangers`."""
+    """`numbers` count through the `known` names of a table, and then through `strangers`.
 
-    def __init__(self, table: NameTable, numbers: Indices, strangers: Sequence[str]) -> None:
-        self.table, self.numbers, self.strangers = table, numbers, strangers
+    It must not point to the table, which keeps some: only a full collection would free the two.
+    """
+
+    def __init__(self, known: Sequence[str], numbers: Indices, strangers: Sequence[str]) -> None:
+        self.known, self.numbers, self.strangers = known, numbers, strangers
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -126,7 +129,7 @@ class Names(Sequence[str]):
         return self.numbers.tobytes(), self.strangers
 
     def __iter__(self) -> Iterator[str]:
-        names = [*self.table.names, *self.strangers] if self.strangers else self.table.names
+        names = [*self.known, *self.strangers] if self.strangers else self.known
         return map(names.__getitem__, self.numbers.tolist())
 
     @overload
@@ -136,19 +139,19 @@ class Names(Sequence[str]):
     def __getitem__(self, at: Any) -> str | Sequence[str]:
         if isinstance(at, slice):
             return list(self)[at]
-        number, known = self.numbers.item(at), self.table.names
+        number, known = self.numbers.item(at), self.known
         return known[number] if number < len(known) else self.strangers[number - len(known)]
 
 
 def those_at(names: Sequence[str], chosen: Indices) -> list[str]:
     if isinstance(names, Names):
-        return list(Names(names.table, names.numbers.take(chosen), names.strangers))
+        return list(Names(names.known, names.numbers.take(chosen), names.strangers))
     return list(map(names.__getitem__, chosen.tolist()))
 
 
 def those(names: Sequence[str], chosen: Mask) -> Sequence[str]:
     if isinstance(names, Names):
-        return Names(names.table, names.numbers[chosen], names.strangers)
+        return Names(names.known, names.numbers[chosen], names.strangers)
     return list(compress(names, chosen.tolist()))
 
 
