@@ -145,6 +145,12 @@ def test_real_differences_survive_a_very_dear_node_and_noise_counts_for_nothing(
     assert (found["b"] - found["d"]) * Profile.from_settings().weights[NETWORK] > 300
 
 
+def test_a_very_dear_node_scores_0_whatever_its_cost():
+    for ms in range(1000, 50_000, 1000):
+        explanation = judge(pod(annotations=calls("db")), mesh("ab", ms), pod("db", on="a"))
+        assert scores(explanation, NETWORK) == {"a": 100, "b": 0}
+
+
 def test_a_node_that_the_snapshot_lacks_gains_nothing():
     network = mesh("abc", ab=(1,))
     explanation = judge(pod(annotations=calls("db")), network, pod("db", on="a"), node("new"))

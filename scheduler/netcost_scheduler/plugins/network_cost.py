@@ -54,7 +54,8 @@ def _scores(seconds: Floats) -> Floats:
     if np.isnan(cheapest := np.fmin.reduce(costs, initial=np.nan)):
         return np.zeros(len(costs))
     penalties = POINTS_PER_DOUBLING * np.log2(costs / cheapest)
-    penalties *= MAX_SCORE / max(np.fmax.reduce(penalties), MAX_SCORE)
+    # The nudge keeps the dearest node's 100 from arriving as 99.999...
+    penalties *= (MAX_SCORE + 1e-9) / max(np.fmax.reduce(penalties), MAX_SCORE)
     return fill(MAX_SCORE - np.floor(penalties), 0.0)
 
 
