@@ -2,19 +2,21 @@
 
 import pickle
 import random
+from itertools import permutations
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from benchmarks.data_centre import DataCentre, random_pairs
-from netcost.model.measurements import Latency
+from netcost.model.measurements import Bandwidth, Latency
 from netcost.model.settings import CostSettings
-from netcost.model.snapshot import Estimator
+from netcost.model.snapshot import Estimator, Link
 from netcost.network.both_ways import BothWays
 from netcost.network.estimator import fit
 from netcost.network.settled import SettlingNetwork
 from netcost_scheduler.solver import link_kernel
+from tests.scheduler.builders import measured, snapshot
 
 SIZE = 60
 CUT = Latency(reachable=False)
@@ -57,11 +59,32 @@ def troubled(seed):
     return replace(taken, estimator=fit(taken) if seed % 5 else Estimator())
 
 
+def scanty(seed):
+    """A few nodes with values at the ends of their ranges, and some kinds of value missing."""
+    dice = random.Random(seed)
+    nodes = [measured(f"n{n}", zone=dice.choice("abcd")) for n in range(dice.choice([0, 6, 20]))]
+    rtts, loss = dice.choice([[1e-8], [1e-8, 0.001, 50.0]]), dice.choice([None, 0.9])
+
+    def link(source, target):
+        lost = loss and loss * (source in nodes[:2] or target in nodes[:2])
+        works = Latency(reachable=True, rtt_seconds=dice.choice(rtts), loss_ratio=lost, packets=999)
+        return Link(
+            source=source.name,
+            target=target.name,
+            latency=dice.choice([None, CUT, works, works, works]) if seed % 4 else None,
+            bandwidth=dice.choice([None, Bandwidth(bytes_per_second=10 ** dice.uniform(5, 10))]),
+        )
+
+    links = [link(*ends) for ends in permutations(nodes, 2) if dice.random() < 0.3]
+    return snapshot(*nodes, links=[links])
+
+
 @pytest.mark.parametrize("seed", range(40))
-def test_it_equals_the_arrays(seed):
-    network = SettlingNetwork(troubled(seed))
+@pytest.mark.parametrize("kind", [troubled, scanty])
+def test_it_equals_the_arrays(kind, seed):
+    network = SettlingNetwork(kind(seed))
     network.settle()
-    names = [*network.names, "stranger", "another", network.names[0]]
+    names = [*network.names, "stranger", "another", *network.names[:1]]
     for each in pickle.loads(pickle.dumps((network, network.at_best()), pickle.HIGHEST_PROTOCOL)):
         ends = each.positions(names)
         expected = BothWays.of(each.cells(ends[:, None], ends[None, :]), has_cuts=True)

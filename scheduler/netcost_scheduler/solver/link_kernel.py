@@ -110,8 +110,7 @@ def _estimated(
     forth = _rate(flat.path_rates, one, other, pair, band)
     back = _rate(flat.path_rates, other, one, flat.site_pairs[pair.reverse], band)
     transfer = _seconds(flat.message_bytes, forth) + _seconds(flat.message_bytes, back)
-    rate = back if back < forth or np.isnan(forth) else forth
-    return 2 * latency, np.nan if np.isnan(rtt) else transfer, rtt, rate, False
+    return 2 * latency, np.nan if np.isnan(rtt) else transfer, rtt, _less(forth, back), False
 
 
 @inlined
@@ -119,7 +118,7 @@ def _loss(one: Any, other: Any, pair: Any) -> float:
     loss: float = pair.loss + one.loss + other.loss
     if np.isnan(loss):
         loss = pair.worst_loss + one.proven_loss + other.proven_loss
-    return 1.0 if loss > 1 or one.black_hole or other.black_hole else loss if loss > 0 else 0.0
+    return 1.0 if loss > 1 or one.black_hole or other.black_hole else loss
 
 
 @inlined
