@@ -1,7 +1,4 @@
-"""What `Cells` are worked out from, as a few tables that compiled code can read.
-
-Each field is the estimator's array of the same name.
-"""
+"""What `Cells` are worked out from, as a few tables that compiled code can read."""
 
 from typing import Any, NamedTuple
 

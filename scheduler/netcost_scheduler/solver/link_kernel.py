@@ -1,6 +1,7 @@
 """`BothWays` for a block of pairs in one compiled pass, where NumPy takes about a hundred.
 
 It repeats what `Cells` and the estimator do for a pair with no link. A test holds the two equal.
+Numba compiles the imported constants in, and renews its cache only when this file changes.
 """
 
 from datetime import UTC, datetime
