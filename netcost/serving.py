@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netcost.errors import InputError, NetcostError
+from netcost.giving_way import give_way
 from netcost.model.addresses import Endpoint, is_ipv6
 
 if TYPE_CHECKING:
@@ -123,6 +124,7 @@ def patient_threads(count: int | None = None) -> ThreadPoolExecutor:
 
 def _be_patient() -> None:
     """A thread claims Python's lock when a timer runs out, and Linux can make its timers late."""
+    give_way()
     with suppress(OSError):
         Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text(str(_PATIENCE_NS))
 

@@ -1,10 +1,10 @@
 """A first look at many nodes for a pod whose peers are on many, through a few of those.
 
-The links from each peer's node to all candidates take about 0.4 ms at 5,000 nodes.
+The links from each peer's node to all candidates take about 0.15 ms at 5,000 nodes.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -29,16 +29,15 @@ def needs_screening(pod: Incoming, candidates: int) -> bool:
 
 def screened(runner: Runner, names: Sequence[str], cluster: Cluster, length: int) -> Table:
     """A shortlist with the peers' own nodes. The links of all on it are then scored in full."""
-    nodes, own = runner.among(names), runner.pod.peer_nodes()[:SHORTLIST]
-    rough = runner.score(names, _sketch(runner.pod, cluster))
+    nodes, own = runner.among(names), runner.pod.peer_nodes()
+    rough = runner.score(names, _sketch(runner.pod, _deputies(own, cluster)))
     best = promising(rough, nodes.kinds, min(2 * length, SHORTLIST))
-    kept = rough.of_nodes(np.flatnonzero(best | nodes.named(own)))
+    kept = rough.of_nodes(np.flatnonzero(best | nodes.named(own[:SHORTLIST])))
     return runner.rescored(kept, NetworkCost.__name__)
 
 
-def _sketch(pod: Incoming, cluster: Cluster) -> Incoming:
+def _sketch(pod: Incoming, deputies: Mapping[str, str]) -> Incoming:
     """The pod as if each peer were on one of a few nodes of its own zone."""
-    deputies = _deputies(pod, cluster)
 
     def moved(edge: Edge) -> Edge:
         shares: defaultdict[str, float] = defaultdict(float)
@@ -49,10 +48,9 @@ def _sketch(pod: Incoming, cluster: Cluster) -> Incoming:
     return replace(pod, edges=[edge if edge.preference else moved(edge) for edge in pod.edges])
 
 
-def _deputies(pod: Incoming, cluster: Cluster) -> dict[str, str]:
-    """The nodes that matter most stand for the others, unless their links say nothing."""
+def _deputies(nodes: Sequence[str], cluster: Cluster) -> dict[str, str]:
+    """The first nodes, which matter most, stand for the others, unless their links say nothing."""
     measured, zone = cluster.measurements, zones_of(cluster)
-    nodes = pod.peer_nodes()
     by_zone: defaultdict[str | None, list[str]] = defaultdict(list)
     for node in nodes:
         is_cut_off = node in measured.unheard_nodes or node in measured.isolated_nodes

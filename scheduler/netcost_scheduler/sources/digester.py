@@ -20,6 +20,7 @@ import msgspec
 
 from netcost.errors import InputError
 from netcost.formats.packed_snapshot import unpack_snapshot
+from netcost.giving_way import give_way
 from netcost.model.snapshot import Snapshot
 from netcost_scheduler.cluster.measurements import Measurements
 
@@ -103,6 +104,7 @@ def _answer(packed: bytes, taken_at: float, age: float) -> Measurements | str:
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(10)  # Where the two share a core, kube-scheduler's calls go first.
+    give_way()
     gc.disable()  # It would walk the links again and again while they are decoded.
     with suppress(EOFError, BrokenPipeError):
         while True:
