@@ -36,7 +36,8 @@ from netcost_scheduler.sources.objects import NODES as NODES_PATH
 from netcost_scheduler.sources.objects import PODS as PODS_PATH
 
 NODES, PODS = 5000, 100_000
-STEADY_SECONDS, PLANNING_SECONDS = 40, 15
+STEADY_SECONDS, PLANNING_SECONDS = 120, 30
+"""The first takes in the work that the extender does once a minute."""
 MEMBERS, SECONDS_BETWEEN_PLANS = 8, 3
 
 _NODE_STATUS_SECONDS = 300

@@ -98,6 +98,8 @@ def test_a_large_snapshot_is_read_by_a_process_that_may_die(sparse, monkeypatch)
         reader.close()
     assert (bool(delegated.network.snapshot.links), delegated.taken_at) == (False, 7)
     for found in delegated, stood_in:
+        nodes = found.network.snapshot.nodes
+        assert (list(nodes), nodes[-1], len(nodes)) == (sparse.nodes, sparse.nodes[-1], 40)
         assert_like_matrices(found.reach, Network(sparse), ["node-0003"], found.network.names)
 
 

@@ -8,6 +8,7 @@ from netcost.model.labels import COMPLETION_INDEX, PATTERN
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers import used_pairs
 from netcost_scheduler.controllers.used_pairs import pairs_in_use
+from netcost_scheduler.sources import gently
 from tests.scheduler.builders import as_node, as_pod, node, pod, snapshot
 
 
@@ -56,8 +57,8 @@ async def test_a_link_with_a_limit_is_named_however_many_others_there_are(monkey
 
 
 async def test_one_large_edge_is_summed_in_several_turns(monkeypatch):
-    monkeypatch.setattr(used_pairs, "_SLICE_SECONDS", 0)
-    monkeypatch.setattr(used_pairs, "_REST_SECONDS", 0)
+    monkeypatch.setattr(gently, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(gently, "_REST_SECONDS", 0)
     turns, add = [0], used_pairs.add_traffic
 
     def counted(links, traffic):

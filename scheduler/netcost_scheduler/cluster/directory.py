@@ -48,6 +48,9 @@ class Directory:
         namespace, newest = pod.metadata.namespace, self._pods.newest
         return newest(("workload", namespace, pod.workload)) or newest(("namespace", namespace))
 
+    def in_namespace(self, name: str) -> Collection[PodInfo]:
+        return self._pods["namespace", name].values()
+
     def siblings(self, pod: PodInfo) -> Collection[PodInfo]:
         """The pods of its workload, itself included."""
         return self._pods["workload", pod.namespace, pod.workload].values()

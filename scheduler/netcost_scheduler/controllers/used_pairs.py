@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import chain, islice, pairwise
-from typing import TypeVar
 
 from netcost.client import ExporterClient
 from netcost.errors import NetcostError
@@ -22,14 +20,12 @@ from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.cluster.view import Cluster
 from netcost_scheduler.controllers.writer import Writer
 from netcost_scheduler.sources import clock
-
-T = TypeVar("T")
+from netcost_scheduler.sources.gently import gently
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2.0
 _BUSY_SHARE = 0.05
-_SLICE_SECONDS, _REST_SECONDS = 0.0003, 0.002
 _TRAFFIC_AT_ONCE = 200
 _FAR_ENDS_A_NODE = 4
 """Of one edge. Two services of 100 replicas use 10,000 links, and a sample has to do."""
@@ -39,7 +35,7 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
     """Those with hard limits first, and then the busiest."""
     workloads: defaultdict[tuple[str, str], list[PodInfo]] = defaultdict(list)
     jobs: dict[Identity, PodInfo] = {}
-    async for pod in _gently(list(cluster.pods.values())):
+    async for pod in gently(list(cluster.pods.values())):
         if pod.declaration.peers and pod.node:
             workloads[pod.namespace, pod.workload or pod.key].append(pod)
         if pod.node and pod.pod.spec.scheduler_name in scheduler_names and may_be_worker(pod):
@@ -49,26 +45,16 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
     of_edges = (_traffic(replicas, peer, cluster) for replicas, peer in edges)
     of_jobs = (_job_traffic(worker, cluster) for worker in jobs.values())
     links: dict[tuple[str, str], UsedLink] = {}
-    async for found in _gently(_in_parts(chain(of_edges, of_jobs))):
+    async for found in gently(_in_parts(chain(of_edges, of_jobs))):
         add_traffic(links, found)
         if len(links) >= 4 * MAX_USED_PAIRS:
             break
     # Sorting so many at once would hold up a call for 40 ms, and freeing them for 20.
     heap: list[tuple[bool, float, int, tuple[str, str]]] = []
-    async for at in _gently(reversed(range(len(links)))):
+    async for at in gently(reversed(range(len(links)))):
         ends, link = links.popitem()
         heappush(heap, (not link.is_limited, -link.weight, at, ends))
-    return [heappop(heap)[-1] async for _ in _gently(range(min(len(heap), MAX_USED_PAIRS)))]
-
-
-async def _gently(items: Iterable[T]) -> AsyncIterator[T]:
-    """With real rests: a call of kube-scheduler's takes several turns of the event loop."""
-    until = time.monotonic() + _SLICE_SECONDS
-    for item in items:
-        yield item
-        if time.monotonic() >= until:
-            await asyncio.sleep(_REST_SECONDS)
-            until = time.monotonic() + _SLICE_SECONDS
+    return [heappop(heap)[-1] async for _ in gently(range(min(len(heap), MAX_USED_PAIRS)))]
 
 
 def _in_parts(edges: Iterable[Iterator[Traffic]]) -> Iterator[list[Traffic]]:

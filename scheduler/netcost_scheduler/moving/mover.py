@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from netcost_scheduler.applications.grouping import Identity, applications_of, i
 from netcost_scheduler.applications.model import Application
 from netcost_scheduler.applications.pools import lists_pools
 from netcost_scheduler.cluster.collectives import may_be_worker
+from netcost_scheduler.cluster.pods import PodInfo
 from netcost_scheduler.controllers.measurer import MAX_NODES, MAX_PAIRS, Measurer, Wanted
 from netcost_scheduler.launching.parts import Parts
 from netcost_scheduler.moving import owners, rules
@@ -30,11 +31,11 @@ from netcost_scheduler.notices import Notice, Reason
 from netcost_scheduler.plugins.profile import Profile
 from netcost_scheduler.settings import MoveSettings
 from netcost_scheduler.sources import clock
+from netcost_scheduler.sources.gently import gently
 from netcost_scheduler.sources.snapshots import SnapshotSource
 
 log = logging.getLogger(__name__)
 
-_PODS_A_TURN = 200
 _REPORTING_SECONDS = 0.3
 """Of one round, for the applications that have not opted in. The rest wait for the next."""
 _WORK_SHARE, _FREE_SECONDS = 0.05, 1.0
@@ -97,7 +98,8 @@ class Mover:
 
     async def _round(self) -> float:
         """Returns the seconds that it took."""
-        began, (groups, willing) = clock.now(), await self._groups()
+        began = clock.now()
+        groups, willing = await self._groups(self._parts.cluster.pods.values())
         self._cases = {identity: self._cases.get(identity) or _Case() for identity in groups}
         appraiser = self._appraiser() if groups else None
         left = _REPORTING_SECONDS
@@ -113,19 +115,17 @@ class Mover:
                 left -= 0 if opted_in else clock.now() - case.looked_at
         return clock.now() - began
 
-    async def _groups(self) -> _Groups:
+    async def _groups(self, pods: Iterable[PodInfo]) -> _Groups:
         """The applications of netcost's that have edges or pools, or have opted in."""
         groups: defaultdict[Identity, list[Pod]] = defaultdict(list)
         wanted, opted_in = set[Identity](), set[Identity]()
-        for count, info in enumerate(list(self._parts.cluster.pods.values()), start=1):
+        async for info in gently(list(pods)):
             if (pod := info.pod).metadata.uid and pod.live and self._parts.roster.is_ours(pod):
                 groups[identity := identify(pod)].append(pod)
                 if rules.opts_in(pod):
                     opted_in.add(identity)
                 elif info.declaration.peers or lists_pools(pod) or may_be_worker(info):
                     wanted.add(identity)
-            if not count % _PODS_A_TURN:
-                await asyncio.sleep(0)  # kube-scheduler's calls go first.
         return _Groups({identity: groups[identity] for identity in wanted | opted_in}, opted_in)
 
     async def _look(self, identity: Identity, pods: Sequence[Pod], appraiser: Appraiser) -> None:
@@ -215,9 +215,8 @@ class Mover:
             return None
         # Any other node would be chosen for its estimates.
         appraiser = replace(self._appraiser(), among=frozenset(move.placements.values()))
-        application = self._application(
-            identity, (await self._groups()).pods.get(identity, []), appraiser
-        )
+        groups = await self._groups(appraiser.cluster.directory.in_namespace(identity.namespace))
+        application = self._application(identity, groups.pods.get(identity, []), appraiser)
         fresh = await asyncio.to_thread(appraiser.appraise, application) if application else None
         if not fresh or fresh.obstacle:
             return None

@@ -13,16 +13,14 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from functools import partial
 from typing import IO, Any, cast
-
-import msgspec
 
 from netcost.errors import InputError
 from netcost.formats.packed_snapshot import unpack_snapshot
 from netcost.giving_way import give_way
 from netcost.model.snapshot import Snapshot
 from netcost_scheduler.cluster.measurements import Measurements
+from netcost_scheduler.sources.packed_nodes import pack, unpack
 
 log = logging.getLogger(__name__)
 
@@ -79,12 +77,8 @@ def _measurements(packed: bytes, taken_at: float, age: float) -> Measurements:
 
 
 class _Pickler(pickle.Pickler):
-    """The nodes of a snapshot load three times as fast from MessagePack."""
-
     def reducer_override(self, part: object) -> Any:
-        if isinstance(part, Snapshot):
-            return partial(msgspec.msgpack.decode, type=Snapshot), (msgspec.msgpack.encode(part),)
-        return NotImplemented
+        return (unpack, pack(part)) if isinstance(part, Snapshot) else NotImplemented
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:
@@ -103,7 +97,7 @@ def _answer(packed: bytes, taken_at: float, age: float) -> Measurements | str:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)  # Where the two share a core, kube-scheduler's calls go first.
+    os.nice(15)  # Where the two share a core, kube-scheduler's calls go first.
     give_way()
     gc.disable()  # It would walk the links again and again while they are decoded.
     with suppress(EOFError, BrokenPipeError):
