@@ -307,8 +307,10 @@ class Candidates:
         return self._cluster.ledger.in_zones(self._rows, zones)
 
     def named(self, names: Iterable[str]) -> Mask:
-        wanted = self._cluster.measurements.network.positions(list(names))
-        return np.isin(self.positions, wanted)
+        # Quicker than `np.isin`. No position is -1.
+        wanted = np.sort(np.append(self._cluster.measurements.network.positions(list(names)), -1))
+        nearest = wanted.take(wanted.searchsorted(self.positions), mode="clip")
+        return np.asarray(nearest == self.positions)
 
     @cached_property
     def _rows(self) -> Indices:
