@@ -234,8 +234,10 @@ class Attempt:
 
     def _give_up_on(self, seats: Sequence[Seat], *, expected: int, now: float) -> None:
         for seat in seats:
-            patient = verdicts.awaits_peer(seat.pod) or verdicts.awaits_volume(seat.pod)
-            if verdicts.rejection(seat.pod) and not (seat.passed or patient):
+            patient = seat.passed or verdicts.awaits_peer(seat.pod)
+            if verdicts.awaits_volume(seat.pod):
+                seat.missed_since = None  # kube-scheduler may see a pod before its claim.
+            elif verdicts.rejection(seat.pod) and not patient:
                 seat.missed_since = seat.missed_since or now
         missed = [s for s in seats if now - (s.missed_since or now) > self._missed_seconds]
         if missed:
