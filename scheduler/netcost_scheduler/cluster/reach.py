@@ -20,7 +20,7 @@ _KEPT_CELLS = 1_000_000
 """About 33 MB."""
 _KEPT_RESULTS = 32
 _BLUR = 512.0
-"""Adding it and taking it away rounds to 13 places, in a tenth of the time of `round`."""
+"""Adding it and taking it away rounds to about 13 places, sooner than `round` does."""
 
 
 class Worst(NamedTuple):
