@@ -3,8 +3,8 @@
 Those that measure a network need root.
 """
 
-import importlib
 import sys
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
@@ -29,7 +29,7 @@ NAMES = (
 VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
-@click.command()
+@click.command(add_help_option=False)
 @click.argument("names", type=click.Choice(NAMES), nargs=-1)
 @click.option(
     "--data",
@@ -47,19 +47,30 @@ VERDICTS = {True: "met", False: "MISSED", None: ""}
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Another checkout with its own .venv, which `exporter_load` compares with.",
 )
+@click.option(
+    "--help", "explain", is_flag=True, help="Show this, or each named benchmark's method."
+)
 def main(
     names: tuple[str, ...],
     data: Path | None,
     part: tuple[str, ...],
     turns: int,
     baseline: Path | None,
+    explain: bool,
 ) -> None:
-    """Run the named benchmarks, or all of them, and print a Markdown table for each."""
+    """Run the named benchmarks, or all of them, and print a Markdown table for each.
+
+    Links are shaped with `tbf`, and delayed by a program that adds about 0.5 ms of its own.
+    """
+    if explain:
+        methods = [f"{name}: {import_module(f'benchmarks.{name}').__doc__}" for name in names]
+        click.echo("\n".join(methods) or click.get_current_context().get_help())
+        return
     missed = False
     arguments = {"replicated": (part, turns), **dict.fromkeys((*SOLVING, "self_check"), (data,))}
     arguments["exporter_load"] = (baseline,)
     for name in names or NAMES:
-        run = importlib.import_module(f"benchmarks.{name}").run
+        run = import_module(f"benchmarks.{name}").run
         results: list[Result] = list(run(*arguments.get(name, ())))
         click.echo(f"## {name}")
         for columns, table in groupby(results, lambda row: list(row.cells)):

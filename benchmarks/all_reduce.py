@@ -2,6 +2,10 @@
 
 The throttle moves on for each run, since the default scheduler would choose the same nodes every
 time. Each run's nodes and figures go to standard error as it ends.
+
+Three workers exchange data over TCP on four real kubelets at 1 Gbit/s, one of which has 100 Mbit/s.
+The network is measured again before each of five runs. Every lab node shows the whole machine's
+load, so use an idle machine: netcost prefers a slow node to an overloaded one.
 """
 
 import json

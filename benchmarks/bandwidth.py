@@ -1,4 +1,8 @@
-"""Bandwidth tests beside a 10 s iperf3 run, on links whose two directions differ."""
+"""Bandwidth tests beside a 10 s iperf3 run, on links whose two directions differ.
+
+Links are shaped with `tbf`. Each rate gets at least five tests with each of cubic and BBR, and each
+test may use 256 MiB. The published figures are of iperf3 3.12.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,8 @@
-"""From the creation of an application's last pod until all are bound."""
+"""From the creation of an application's last pod until all are bound.
+
+Eight pods have one `id` and `update: "False"`. Seven trials run in the cluster of
+`scheduling_rate`, with the configuration of `netcost scheduler-config`.
+"""
 
 import asyncio
 import time

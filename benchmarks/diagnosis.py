@@ -1,4 +1,19 @@
-"""How often the first finding is right, over simulated faults; and what a diagnosis costs."""
+"""How often the first finding is right, over simulated faults; and what a diagnosis costs.
+
+There are 25 clusters of 6 to 500 nodes for each of 19 kinds of fault, on seeds that the rules were
+not worked out on. They have up to three regions and nine zones, racks, mixed network cards, noise
+and idle nodes, and 40% have no zone labels. Peers are the exporter's own choice.
+
+Each is diagnosed three times while healthy, then gets one fault: 3 to 100 ms more (on links and
+zones, also one to four round trips), 5 to 50% loss, 65 s of spikes (50 ms to 1 s high, for 15 to
+30% of every 5 to 20 s), or 2 to 25% of the rate. A throttle starts from one test, followed by those
+that the analysis asks for. A finding is right if its kind, nodes and direction are. One snapshot
+with no history never shows a throttle between zones.
+
+Then each of 500 clusters gets two faults. One hides the other if it leaves no link on which to
+measure it, as with loss on a link that is cut. Most other misses lie on the same links, such as a
+throttle on a lossy path, and get one finding.
+"""
 
 from collections.abc import Iterator, Sequence
 

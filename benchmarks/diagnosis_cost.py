@@ -1,4 +1,7 @@
-"""The CPU time of one diagnosis of 5,000 nodes, against that of decoding their snapshot."""
+"""The CPU time of one diagnosis of 5,000 nodes, against that of decoding their snapshot.
+
+The simulated cluster has 80,000 links, and is diagnosed healthy and with four faults.
+"""
 
 import time
 from collections.abc import Callable, Iterator

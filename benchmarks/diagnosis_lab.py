@@ -1,4 +1,8 @@
-"""How long the exporter takes to name each kind of fault in a real network."""
+"""How long the exporter takes to name each kind of fault in a real network.
+
+Six probes are in two zones 20 ms apart, at 100 Mbit/s. Spikes add 300 ms for 2 s in every 10. A
+throttle is to 15 Mbit/s, and is timed from asking for one test. Several labs run at once.
+"""
 
 import random
 import time

@@ -1,4 +1,7 @@
-"""The CPU time and memory of `netcost plan` on a large cluster's dump, as YAML and as JSON."""
+"""The CPU time and memory of `netcost plan` on a large cluster's dump, as YAML and as JSON.
+
+The dump is generated, with 30 pods a node.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""How near `netcost matrix --from` comes to a whole matrix, from a few random peers a node."""
+"""How near `netcost matrix --from` comes to a whole matrix, from a few random peers a node.
+
+It gets no labels. Errors are of the other pairs, as the mean of five draws. Plain coordinates are
+the model with only points and heights. The simulated round trips have 5% noise, so no estimate of
+them can beat a median of 3.4% and a 90th percentile of 8.2%.
+"""
 
 import json
 import subprocess

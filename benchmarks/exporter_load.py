@@ -1,6 +1,18 @@
 """The exporter's processor time, memory and delays with 500 and with 5,000 simulated probes.
 
 It follows a real API server, which also reviews each probe's own token.
+
+The probes send the real probe's requests, and bandwidth tests run throughout. Each has a Node, a
+Pod and a token bound to that pod. The exporter is the API server's administrator, and all share the
+machine's cores. `--baseline` runs another checkout's exporter under its own probes' load.
+
+From 5 s after every node has links, a snapshot is asked for every 3 s, `/metrics` every 15 s and
+`/healthz` 20 times a second. CPU is over the next 30 to 70 s. At 5,000 there follow 20 s with 10
+matrices a second, and 20 s more that begin with a rotation of peers. Reports are not counted during
+the start, when some probes time out and try again.
+
+Most of the CPU goes on the probes' requests, and the rest on snapshots, fits and diagnoses. Rarer
+reports would show a slow link or a silent probe later.
 """
 
 import asyncio

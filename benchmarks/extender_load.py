@@ -1,4 +1,16 @@
-"""The extender's delays and memory with 5,000 nodes and 100,000 pods, while all of them change."""
+"""The extender's delays and memory with 5,000 nodes and 100,000 pods, while all of them change.
+
+A stand-in serves the nodes and the pods, of 4.2 kB each, in place of an API server. The real
+exporter runs with simulated probes. All these keep to one core.
+
+A client makes kube-scheduler's calls with all 5,000 names for 50 pods a second, five of a workload
+in a row. Each bound pod starts and replaces an old one. Turns of 6 s with plans and without
+alternate. A cell has 750 pods, or 375 with no shortlist. Memory includes the process that reads
+snapshots.
+
+A workload's first pod pays for the links of each peer's node. Searches, for plans and for target
+layouts, share Python's lock with the calls. Pausing them during calls does not lower the ratio.
+"""
 
 import asyncio
 import gc

@@ -1,4 +1,8 @@
-"""The findings of a simulated day with no faulty path: six probes in two racks, 8 paths apart."""
+"""The findings of a simulated day with no faulty path: six probes in two racks, 8 paths apart.
+
+Paths differ by 0.25 ms, 2% of packets are late and 0.05% lost, and a probe pauses for up to 20 s
+every ten minutes.
+"""
 
 import random
 from collections import Counter

@@ -1,4 +1,7 @@
-"""The demo's incidents as an operator sees them: by `doctor`, on the page, and as an alert."""
+"""The demo's incidents as an operator sees them: by `doctor`, on the page, and as an alert.
+
+The page runs in Chromium, and a real Prometheus has the rules with their full waiting times.
+"""
 
 import json
 import re

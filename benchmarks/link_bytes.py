@@ -1,4 +1,8 @@
-"""What a link costs with MTU 9001, on an interface's counters; and how soon a black hole shows."""
+"""What a link costs with MTU 9001, on an interface's counters; and how soon a black hole shows.
+
+Six probes run for four minutes with no bandwidth tests. `netcost_own_bytes_total` is shown beside
+the counters, and has no Ethernet headers. Each black hole has one trial.
+"""
 
 import json
 import random

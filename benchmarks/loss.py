@@ -1,4 +1,7 @@
-"""What a probe reads two minutes after some of its links begin to drop 5%, beside ping."""
+"""What a probe reads two minutes after some of its links begin to drop 5%, beside ping.
+
+There are 8 lossy links, and ping sends 5,000 packets. Clean links must read 0.
+"""
 
 import re
 import subprocess

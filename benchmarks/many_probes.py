@@ -1,4 +1,7 @@
-"""How soon 64 real probes, each in a network namespace, have every node's latency measured."""
+"""How soon 64 real probes, each in a network namespace, have every node's latency measured.
+
+All start at once. A node counts when it has 12 round trips each way.
+"""
 
 import time
 from collections import Counter

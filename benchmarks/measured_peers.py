@@ -1,6 +1,8 @@
 """What reading the traffic costs the scheduler, with 5,000 nodes and 50,000 edges.
 
 The poller and the cache are the real ones. The exporter's answers are made beforehand.
+
+Each of 5,000 workloads calls 10 others, between all pairs of three zones. Times are CPU time.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""A fresh render of `/metrics` at the full budget, beside a plain prometheus-client collector."""
+"""A fresh render of `/metrics` at the full budget, beside a plain prometheus-client collector.
+
+Both must give the same samples. A figure is the best CPU time of five.
+"""
 
 import asyncio
 import math

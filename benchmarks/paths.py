@@ -1,4 +1,8 @@
-"""How soon one bad path of several is named, and whether a healthy day has a finding. Simulated."""
+"""How soon one bad path of several is named, and whether a healthy day has a finding. Simulated.
+
+The probe's own code runs on a simulated network, with six probes in two unlabelled racks. A trial
+counts if `faulty_path` is the first finding, with the right groups, within 2 minutes.
+"""
 
 import random
 from collections.abc import Iterator, Sequence

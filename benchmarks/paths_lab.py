@@ -1,4 +1,8 @@
-"""How soon real probes name one bad path of several between two racks that have no labels."""
+"""How soon real probes name one bad path of several between two racks that have no labels.
+
+Two Linux routers join six probes. One path is 5 ms slower, is dead, or drops 20%. A trial counts if
+`faulty_path` is the first finding, with the right groups, within 2 minutes.
+"""
 
 import time
 from collections import defaultdict

@@ -1,4 +1,12 @@
-"""What it truly costs to plan on estimates, beside planning with every pair measured."""
+"""What it truly costs to plan on estimates, beside planning with every pair measured.
+
+Simulated probes report to a real exporter from 1,000 nodes in three zones and racks of 20, with 3%
+slow and 2% throttled. A node has room for two pods at most, and its name says nothing of its rack.
+No link is tested beforehand.
+
+Four applications of about 24 pods come after 85 s. They get the tests that `update` asks for, which
+cover each node of a draft plan. The planner has 1 s of CPU for each.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,7 @@
-"""A probe's CPU outside bandwidth tests, and its peak memory after a test in each direction."""
+"""A probe's CPU outside bandwidth tests, and its peak memory after a test in each direction.
+
+CPU is over a minute. Memory leaves out iperf3's own, and NVIDIA's library.
+"""
 
 import re
 import time

@@ -1,4 +1,7 @@
-"""How long a fault takes to show in the API, with the network quiet and during bandwidth tests."""
+"""How long a fault takes to show in the API, with the network quiet and during bandwidth tests.
+
+Four nodes are in zones 3 ms apart. A link is cut, or its round trip grows tenfold, five times each.
+"""
 
 import time
 from collections.abc import Callable, Iterator

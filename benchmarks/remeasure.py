@@ -1,4 +1,7 @@
-"""How long four nodes in two zones take to measure everything again, on the default budgets."""
+"""How long four nodes in two zones take to measure everything again, on the default budgets.
+
+Three trials run at 200 Mbit/s with zones 10 ms apart, and three at 2,000 Mbit/s.
+"""
 
 import time
 from collections.abc import Iterator

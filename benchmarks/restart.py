@@ -1,4 +1,8 @@
-"""How long after `kill -9` a new exporter has every link and load window again."""
+"""How long after `kill -9` a new exporter has every link and load window again.
+
+There are six nodes, and no new test may be needed. The exporter is down for 0 s and for 20 s, three
+times each.
+"""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""One probe's round trips to 64 peers, beside iputils ping and icmplib's async_multiping."""
+"""One probe's round trips to 64 peers, beside iputils ping and icmplib's async_multiping.
+
+`ping` runs beside the probe, on a bare link and on one of 10 ms. Busy cores have a spinning process
+each. async_multiping shows the result without kernel timestamps.
+"""
 
 import asyncio
 import os

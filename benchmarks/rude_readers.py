@@ -1,4 +1,8 @@
-"""The exporter with 1,000 probes, and readers that stall, crowd in or ask for a wrong path."""
+"""The exporter with 1,000 probes, and readers that stall, crowd in or ask for a wrong path.
+
+The probes are simulated. Each crowd fetches whole matrices for 45 s, from one address or from one
+each. Meanwhile no probe's call may fail, and `/healthz` and a small matrix must answer within 1 s.
+"""
 
 import asyncio
 import multiprocessing

@@ -1,4 +1,13 @@
-"""How fast kube-scheduler works off a queue of ordinary pods, with the extender and without."""
+"""How fast kube-scheduler works off a queue of ordinary pods, with the extender and without.
+
+The real API server with 1,000 Node objects, kube-scheduler, the extender and, in idle time only,
+the exporter with simulated probes share the machine's cores. Every run has
+`percentageOfNodesToScore: 100`, a client QPS of 5,000, and no policy, quota or pool.
+
+A batch times 800 queued pods after 100 others, in workloads of 20. Each has peers on 6 nodes. A
+rate is the median of its batches. The shortlist saves kube-scheduler some of what the scores cost
+netcost.
+"""
 
 import asyncio
 from collections.abc import Iterator

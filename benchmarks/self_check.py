@@ -1,4 +1,7 @@
-"""Whether the error that a real exporter exports is that of its estimates, on a known matrix."""
+"""Whether the error that a real exporter exports is that of its estimates, on a known matrix.
+
+99 simulated probes report the matrix until the exporter has made 600 checks.
+"""
 
 import asyncio
 import re

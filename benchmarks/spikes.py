@@ -1,4 +1,7 @@
-"""Whether `latency_spikes` ends with the spikes, and stays away from a healthy, busy network."""
+"""Whether `latency_spikes` ends with the spikes, and stays away from a healthy, busy network.
+
+It uses the six probes of `diagnosis_lab`.
+"""
 
 import os
 import time

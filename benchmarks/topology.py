@@ -1,4 +1,18 @@
-"""How well `netcost topology` finds known groups: in simulated clusters, and in GCP's regions."""
+"""How well `netcost topology` finds known groups: in simulated clusters, and in GCP's regions.
+
+No probes run. The data centres have racks of 20 nodes with random names, no labels, 3% slow nodes,
+and the exporter's choice of 16 peers a node, which changes with each rotation, or turn.
+
+Precision is the share of the pairs in one group that belong in one, and recall the reverse. Both
+are over the nodes that are not left out. Until racks show, a zone is one rack, so their precision
+starts low. A slow node's noise can hide the step between racks, so some get a rack of their own,
+and a few the wrong one in their zone.
+
+With `--data` it groups GCP's 20 regions, and the target is their five continents. Sao Paulo and
+Sydney are one node each, and are told from slow nodes only by being over 70 ms from their nearest
+peer (118 and 92 ms; Mumbai, at 60 ms, stays in Asia). That rule was chosen with this matrix in
+view, so the match is no independent test of it.
+"""
 
 import csv
 import math

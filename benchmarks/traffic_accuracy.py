@@ -2,6 +2,9 @@
 
 Both run before the chart is installed, and keep their connections. What `netcost traffic` and
 `netcost suggest` print goes to standard error, as does the path of a picture of the page.
+
+They run on four kubelets in two zones. The time until all edges show counts from `helm install`.
+Bytes and requests are of 30 s of load.
 """
 
 import json

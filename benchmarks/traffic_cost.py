@@ -1,6 +1,10 @@
 """The traffic collector's CPU and memory, what it does past its limit, and its cost to iperf3.
 
 The node has 110 pods' interfaces and runs conntrack, as it would for kube-proxy.
+
+It has 10,000 flows and 200 new connections a second, and CPU is over 90 s. The cost follows the
+number of pairs. iperf3 is counted at both ends in 30 trials, limited by the link or by one core for
+both ends.
 """
 
 import itertools

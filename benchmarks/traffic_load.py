@@ -1,6 +1,8 @@
 """What traffic adds to the exporter's processor time and memory, with 5,000 simulated nodes.
 
 As `exporter_load`, once without collectors and once with them, against one API server.
+
+Each of 5,000 workloads has 2 replicas and calls 10 others.
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 """How soon the web page draws 5,000 nodes, what it downloads, and what the exporter spends.
 
 Then how soon it names a fault among 1,000 simulated probes of a real exporter.
+
+The first part is one visit from headless Chromium, with a generated snapshot. The second has five
+trials, and leaves out a real probe's time to notice.
 """
 
 import asyncio
