@@ -1,4 +1,11 @@
-"""Call graphs on wide-area latencies with little room, beside greedy placement and CP-SAT."""
+"""Call graphs on wide-area latencies with little room, beside greedy placement and CP-SAT.
+
+The cost is the sum of the edges' round trips. CP-SAT (`pip install '.[benchmarks]'`) starts from
+the greedy placement, and gets ten times as long on two cores.
+
+`--data` holds `graphs/NAME.json` with `services`, `edges` and `requests`, which are drawn at random
+if absent. The published figures are of Online Boutique and DeathStarBench's social network.
+"""
 
 import csv
 import json

@@ -1,6 +1,8 @@
 """Plans under `trafficDistribution`, against brute force and against a plan that ignores it.
 
 The judge here shares no code with the planner: it routes each call itself.
+
+The gap is in the cost of the plans that have no needless overload.
 """
 
 import itertools

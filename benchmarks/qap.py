@@ -1,4 +1,9 @@
-"""Quadratic assignment, posed as one pod a node, beside SciPy's `quadratic_assignment`."""
+"""Quadratic assignment, posed as one pod a node, beside SciPy's `quadratic_assignment`.
+
+The gap is to the best known value. `--data` holds `qaplib/NAME.dat` as published, and
+`qaplib/best_known.json`, which maps names to values. The published figures are of nug12, nug20,
+nug30, had20, chr25a, els19, ste36a, kra30a, sko42, wil50, tai50a and tai100a.
+"""
 
 import json
 import time

@@ -1,4 +1,7 @@
-"""How near a short search comes to a minute's, for replicated services in a data centre."""
+"""How near a short search comes to a minute's, for replicated services in a data centre.
+
+The time leaves out compiling, and building the `Problem`.
+"""
 
 import itertools
 from collections.abc import Iterator

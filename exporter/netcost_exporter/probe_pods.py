@@ -1,4 +1,8 @@
-"""Holds each probe to its pod's addresses, so that probes send only to probes."""
+"""Holds each probe to its pod's addresses, so that probes send only to probes.
+
+A probe's projected token names its pod and node. A connection's source would not do, since a
+Service may rewrite it.
+"""
 
 import ipaddress
 from collections.abc import Collection, Iterable

@@ -1,4 +1,8 @@
-"""The store as a snapshot: the one view from which every output is made."""
+"""The store as a snapshot: the one view from which every output is made.
+
+A large one is made in slices on the event loop. The store then needs no lock, and readers cannot
+make reports time out.
+"""
 
 import asyncio
 import secrets

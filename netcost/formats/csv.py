@@ -1,4 +1,8 @@
-"""The one reader and writer of CSV, as people type it and spreadsheets save it."""
+"""The one reader and writer of CSV, as people type it and spreadsheets save it.
+
+The delimiter is the one that yields the required headers. Title rows and decimal commas would
+mislead a sniffer.
+"""
 
 import csv
 import io

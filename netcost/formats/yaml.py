@@ -2,6 +2,9 @@
 
 A manifest is `typed`: it reads as for kubectl, whose YAML is 1.1. In netcost's own settings and
 annotations a scalar stays text until `convert` gives it its field's type.
+
+It is built on libyaml's events. PyYAML's loader keeps a whole dump in memory and reads `id: 010` as
+8, and faster libraries read YAML 1.2.
 """
 
 import base64

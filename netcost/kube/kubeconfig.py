@@ -1,4 +1,8 @@
-"""Kubeconfig files, found, merged and checked as kubectl does."""
+"""Kubeconfig files, found, merged and checked as kubectl does.
+
+Kubernetes' Python client ignores `as`, continues anonymously when a credential plugin fails, and
+merges files differently.
+"""
 
 import os
 from functools import cache

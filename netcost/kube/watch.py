@@ -1,4 +1,7 @@
-"""A local copy of one kind of object, kept current by list and watch."""
+"""A local copy of one kind of object, kept current by list and watch.
+
+It decodes raw JSON into small structs, since the Kubernetes client's models are slow and large.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,7 @@
-"""How many bytes bandwidth tests may still use. A test is charged to both of its nodes."""
+"""How many bytes bandwidth tests may still use. A test is charged to both of its nodes.
+
+Echoes have no budget, since pausing them would give a false all-clear.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

@@ -1,4 +1,7 @@
-"""Chooses bandwidth tests that can run together without disturbing each other."""
+"""Chooses bandwidth tests that can run together without disturbing each other.
+
+Tests run in rounds, so that every probe knows which paths are loaded.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -2,6 +2,8 @@
 
 A network hashes each flow onto one of its paths, and every flow gets the same share of the
 packets. So trouble that keeps to a few flows is a path's, and any other is the whole link's.
+
+Lossy flows are not retested alone, so that the link's loss ratio stays true.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""The kernel's times for packets. Unlike the program's own, they do not include its delays."""
+"""The kernel's times for packets. Unlike the program's own, they do not include its delays.
+
+So echoes can be read and answered in batches, which keeps the probe cheap. The price is the two
+clocks' drift over a holding time of 0.25 s, about 1 microsecond.
+"""
 
 import socket
 import struct

@@ -1,4 +1,7 @@
-"""Objects in groups. A copy costs little, because a group is shared until it changes."""
+"""Objects in groups. A copy costs little, because a group is shared until it changes.
+
+The planner copies the cache for each search, and rebuilding 100,000 pods would take seconds.
+"""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar

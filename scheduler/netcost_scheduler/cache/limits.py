@@ -1,4 +1,7 @@
-"""Whether the hard limits on some links rest on measurements, and whether they hold."""
+"""Whether the hard limits on some links rest on measurements, and whether they hold.
+
+An estimate passes until bind: the chosen node takes one test, and all candidates would take N.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""A node that is promised to a pod. The pod counts there, which kube-scheduler does not know."""
+"""A node that is promised to a pod. The pod counts there, which kube-scheduler does not know.
+
+Every such promise is kept in the cache, so that plans and moves see each other's room.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Keeps a target layout for each group of workloads that talk, which their new pods fill."""
+"""Keeps a target layout for each group of workloads that talk, which their new pods fill.
+
+No single pod gains by leaving its peers, and node names in a template would go stale in Git. A
+rollout's first pods wait, since only then is it known which workloads move.
+"""
 
 import asyncio
 import logging

@@ -2,6 +2,8 @@
 
 A kube-scheduler counts a nominated pod only if that names one of its own profiles. So each other
 scheduler gets a placeholder that names it, is nominated to the node, and stays behind a gate.
+
+A taint would close the whole node, and outlast an uninstall.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""Keeps just the placeholder pods that waiting applications need, across restarts too."""
+"""Keeps just the placeholder pods that waiting applications need, across restarts too.
+
+Their owner is their PriorityClass: it alone goes with both the release and the last elastic pool.
+"""
 
 import asyncio
 import logging

@@ -1,6 +1,9 @@
 """A first look at many nodes for a pod whose peers are on many, through a few of those.
 
 The links from each peer's node to all candidates take about 0.15 ms at 5,000 nodes.
+
+It only chooses which nodes are scored: a sample finds the right zone, but would miss one bad link.
+Hard limits are always checked in full.
 """
 
 from collections import defaultdict

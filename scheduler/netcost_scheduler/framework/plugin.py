@@ -1,4 +1,9 @@
-"""What every plugin is."""
+"""What every plugin is.
+
+A rule between pods can give `terms` to the solver, and must set `masks_nodes = False` if placing
+another pod can make it pass. Only an `InTreeFilter` may use `Platform.objects`, `Platform.keep` and
+`Volumes`: the live cache does not keep those current, and the extender skips such filters.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple

@@ -1,4 +1,8 @@
-"""What the plugins share that follow objects and resources which few clusters have."""
+"""What the plugins share that follow objects and resources which few clusters have.
+
+A cluster without them pays nothing. What is left of NUMA zones and GPU cards is derived from a
+node's pods, so there is no second ledger to drift.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

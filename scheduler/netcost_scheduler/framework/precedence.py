@@ -1,4 +1,8 @@
-"""What outranks load and network: the pod's preferences, its redundancy, and the busiest zone."""
+"""What outranks load and network: the pod's preferences, its redundancy, and the busiest zone.
+
+These narrow the nodes and are no scores, since a weight can be outbid. Conflicting preferences are
+weighed, since a fixed order would give one up wholly.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

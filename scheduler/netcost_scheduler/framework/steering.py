@@ -2,6 +2,8 @@
 
 It only chooses among the nodes that take the pod and that no other outranks, so no pod waits or
 gives up a preference for its sake.
+
+It is no score, which would lose to `Headroom`: that counts a rollout's new pods on top of the old.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""What a plugin of one's own may rely on in its three arguments."""
+"""What a plugin of one's own may rely on in its three arguments.
+
+They are the objects that built-in plugins get, so nothing is copied for each node.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol

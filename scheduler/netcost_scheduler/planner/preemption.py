@@ -1,4 +1,7 @@
-"""Makes room for some pods: first a complete placement, and then the cheapest way to one."""
+"""Makes room for some pods: first a complete placement, and then the cheapest way to one.
+
+kube-scheduler looks for victims on one node only, and an extender cannot make it start.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence

@@ -1,4 +1,7 @@
-"""Puts a solution in the simulation pod by pod, through the filters, as it will be bound."""
+"""Puts a solution in the simulation pod by pod, through the filters, as it will be bound.
+
+Affinity and spread depend on the order of the binds, which the solver does not model.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,8 @@
 """The solver's edges have fixed weights, so it is asked for one pairing of pods after another.
 
 Each answer is judged by where kube-proxy would really send the calls.
+
+A workload's pods are assumed to call equally often.
 """
 
 import math

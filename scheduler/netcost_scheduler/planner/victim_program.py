@@ -1,4 +1,7 @@
-"""From victims to the solver's program that chooses among them."""
+"""From victims to the solver's program that chooses among them.
+
+Sparing them one by one from a first placement would keep its nodes, which are seldom the cheapest.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

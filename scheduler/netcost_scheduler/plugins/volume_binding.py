@@ -1,4 +1,8 @@
-"""kube-scheduler's VolumeBinding and VolumeZone, and what a claim's access modes allow."""
+"""kube-scheduler's VolumeBinding and VolumeZone, and what a claim's access modes allow.
+
+A ReadWriteOnce claim ties pods together only within an application, since `explain` must agree with
+kube-scheduler on single pods.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Places the pods of one application together: a pure function of plain arrays."""
+"""Places the pods of one application together: a pure function of plain arrays.
+
+`solve` takes a `Problem`, and `evaluate` gives any assignment's cost in parts. The default search
+is simulated annealing, since rollouts are behind in every benchmark.
+"""
 
 from netcost_scheduler.solver.evaluation import Cost, Fault, FaultKind, evaluate
 from netcost_scheduler.solver.problem import (

@@ -1,4 +1,7 @@
-"""How the kernel is compiled."""
+"""How the kernel is compiled.
+
+It takes about 10 s and 300 MiB.
+"""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Whether anything fits at all, as an integer program with a variable for each pod and node."""
+"""Whether anything fits at all, as an integer program with a variable for each pod and node.
+
+The program cannot be interrupted. Without its proof or one by counting, a search that finds no fit
+has only run out of time.
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,8 @@
-"""From pods to the applications that they form."""
+"""From pods to the applications that they form.
+
+A pod's workload and job are read from the pod alone. So live and offline answers agree, and need no
+permission for each kind of owner.
+"""
 
 import math
 from collections import Counter

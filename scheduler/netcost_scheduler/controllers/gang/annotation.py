@@ -1,4 +1,7 @@
-"""The annotation that requeues a pod for its planned node, and outlives the scheduler."""
+"""The annotation that requeues a pod for its planned node, and outlives the scheduler.
+
+The pod needs a write to be requeued anyway, so the plan needs no CRD.
+"""
 
 import hashlib
 import hmac

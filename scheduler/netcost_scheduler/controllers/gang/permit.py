@@ -1,4 +1,8 @@
-"""Bind calls that are kept open. kube-scheduler counts a pod on its node for as long as one is."""
+"""Bind calls that are kept open. kube-scheduler counts a pod on its node for as long as one is.
+
+An extender has no permit step, and an open call proves that kube-scheduler accepts the pod. A call
+that fails frees the count at once, so nominations last until there is a new plan.
+"""
 
 import asyncio
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""What kube-scheduler made of a member: by its calls, the pod's spec and claims, and its status."""
+"""What kube-scheduler made of a member: by its calls, the pod's spec and claims, and its status.
+
+kube-scheduler calls netcost only if its own filters leave a node. So they have refused a pod that
+is `Unschedulable` with no reason of netcost's. Their own wording changes between versions.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""What routing would gain for an application that runs, and what placement would add."""
+"""What routing would gain for an application that runs, and what placement would add.
+
+Routing comes first. No placement keeps calls in their zone without giving up a zone, while one
+field of a Service does, and restarts nothing.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
