@@ -36,9 +36,16 @@ def _rate(by: str = "", window: str = "$__rate_interval") -> str:
 
 def _across(by: str = "", window: str = "$__rate_interval") -> str:
     """PromQL cannot compare two labels, so this lists the pairs of a zone with itself."""
-    zoned = f'rate({_BYTES}{{{_CHOSEN}, source_zone!="", target_zone!=""}}[{window}])'
+
+    def rate(labels: str) -> str:
+        return f"rate({_BYTES}{{{_CHOSEN}, {labels}}}[{window}])"
+
+    zoned = rate('source_zone!="", via_zone="", target_zone!=""')
     within = copied(f"count by (source_zone) ({zoned})", "source_zone", to="target_zone")
-    return f"sum by ({by}) ({zoned} unless on (source_zone, target_zone) {within} or 0 * {zoned})"
+    direct = f"{zoned} unless on (source_zone, target_zone) {within} or 0 * {zoned}"
+    # A detour's bytes enter and leave its zone. `or` keeps both only if their labels differ.
+    entering, leaving = (rate(f'via_zone!="", {end}!=""') for end in _ZONES)
+    return f"sum by ({by}) ({direct} or {entering} or {copied(leaving, 'via_zone', to='from')})"
 
 
 def _totals() -> Panels:
@@ -54,7 +61,7 @@ def _totals() -> Panels:
         ),
         figure(
             "Share across zones",
-            f"{_across(window='$__range')} / {_rate(window='$__range')}",
+            f"clamp_max({_across(window='$__range')} / {_rate(window='$__range')}, 1)",
             unit="percentunit",
             about=_NO_ZONE,
         ),

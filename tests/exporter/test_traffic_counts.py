@@ -226,7 +226,7 @@ def test_a_steady_rate_is_right_from_the_first_reading_and_when_a_pod_moves(ledg
         assert rate(ledger) == pytest.approx(500)
 
     totals = ledger.edges["web", "db", False].totals
-    assert totals == {("zone-a", "zone-b"): 29 * 5000, ("zone-c", "zone-b"): 60 * 5000}
+    assert totals == {("zone-a", None, "zone-b"): 29 * 5000, ("zone-c", None, "zone-b"): 60 * 5000}
 
 
 @pytest.mark.parametrize(
@@ -257,7 +257,7 @@ def test_an_idle_route_fades_and_its_total_outlasts_it(ledger):
     assert (rate(ledger), len(ledger.edges)) == (0, 1)
 
     ledger.tidy(100_000)
-    assert (ledger.edges, ledger.totals[False]) == ({}, {("zone-a", "zone-b"): 5000})
+    assert (ledger.edges, ledger.totals[False]) == ({}, {("zone-a", None, "zone-b"): 5000})
 
 
 def test_past_the_most_routes_the_node_has_a_problem_and_known_routes_count_on(ledger, monkeypatch):
@@ -291,7 +291,9 @@ async def test_a_reading_that_is_sent_twice_counts_once_but_a_new_runs_first_cou
     for number, run in (1, "first"), (1, "first"), (2, "first"), (1, "first"), (1, "second"):
         await call(number, run)
 
-    assert rig.exporter.traffic.ledger.edges["app", "db", False].totals == {(None, None): 3000}
+    assert rig.exporter.traffic.ledger.edges["app", "db", False].totals == {
+        (None, None, None): 3000
+    }
 
 
 async def test_a_node_is_unseen_until_a_whole_reading_and_when_it_falls_silent(rig, call):

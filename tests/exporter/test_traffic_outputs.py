@@ -55,7 +55,8 @@ def count_rates(ledger, rates):
 
 def samples(text, name="netcost_traffic_bytes_total"):
     found = [x for family in text_string_to_metric_families(text) for x in family.samples]
-    return {tuple(x.labels.values()): x.value for x in found if x.name == name}
+    keys = (tuple(v for k, v in x.labels.items() if v or k != "via_zone") for x in found)
+    return {key: x.value for key, x in zip(keys, found, strict=True) if x.name == name}
 
 
 async def run(command, *arguments):
@@ -271,17 +272,18 @@ async def test_doctor_names_workloads_or_says_how_to_see_them(
 
 
 @pytest.mark.parametrize(
-    ("source", "via", "target", "hops"),
+    ("source", "via", "target", "zones", "crossings"),
     [
-        ("a1", "b1", "a2", [("a", "b"), ("b", "a")]),
-        ("a1", "b1", "c1", [("a", "b"), ("b", "c")]),
-        ("a1", "a2", "b1", [("a", "b")]),
-        (None, "b1", "a1", [("b", "a")]),
-        (None, "a2", "a1", [("", "a")]),
+        ("a1", "b1", "a2", ("a", "b", "a"), 2),
+        ("a1", "b1", "c1", ("a", "b", "c"), 2),
+        ("a1", "a2", "b1", ("a", "b"), 1),
+        ("a1", "b1", None, ("a", "b", ""), 1),
+        (None, "b1", "a1", ("", "b", "a"), 1),
+        (None, "a2", "a1", ("", "a"), 0),
     ],
 )
-async def test_the_metrics_count_a_node_ports_detour_as_the_api_does(
-    counted, source, via, target, hops
+async def test_the_metrics_count_a_node_ports_detour_once_as_the_api_does(
+    counted, source, via, target, zones, crossings
 ):
     ledger, route = counted.exporter.traffic.ledger, Route("n/far", "n/db", source, target, False)
     series = TrafficSeries(ledger, series=1000)
@@ -289,9 +291,10 @@ async def test_the_metrics_count_a_node_ports_detour_as_the_api_does(
         count(ledger, via, {route: 1000})
         shown = samples((await series.named(0)).decode())
         own = {key: value for key, value in shown.items() if {"n/far", "(other)"} & {*key}}
-        assert own == {("n/far", "n/db", *hop): total for hop in hops}
-    view = await take_view(counted.exporter.traffic, time.monotonic())
-    (edge,) = (found for found in view.document.edges if found.source == "n/far")
-    crossings = sum(map(all, hops))
+        assert own == {("n/far", "n/db", *zones): total}
+    edges = (await take_view(counted.exporter.traffic, time.monotonic())).document.edges
+    for text in await series.named(0), series.hidden(0):
+        assert sum(samples(text.decode()).values()) == sum(edge.bytes_total for edge in edges)
+    (edge,) = (found for found in edges if found.source == "n/far")
     assert edge.cross_zone_bytes_per_second == pytest.approx(crossings * edge.bytes_per_second)
     assert (edge.bytes_total, edge.cross_zone_bytes_total) == (2000, crossings * 2000)

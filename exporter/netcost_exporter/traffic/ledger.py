@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -20,6 +21,13 @@ _STEADY_SECONDS, _PAUSE_SECONDS = 45.0, 90.0
 """A route is steady if its bytes are spread over the first, and have not ceased for the second."""
 
 ZonePair = tuple[str | None, str | None]
+Way = tuple[str | None, str | None, str | None]
+"""The zones of the source, of a NodePort in a zone of neither end, and of the target."""
+
+
+def hops(way: Iterable[str | None]) -> list[tuple[str, str]]:
+    """From each of these nodes or zones to the next that is known, and is another."""
+    return [(a, b) for a, b in pairwise(filter(None, way)) if a != b]
 
 
 class EdgeAccount(Struct, gc=False):
@@ -27,14 +35,7 @@ class EdgeAccount(Struct, gc=False):
 
     began: float
     used_at: float
-    totals: dict[ZonePair, int]
-    """By the zones of the two ends."""
-    detoured: dict[ZonePair, int] | None = None
-    """`by_hop`, once that differs from `totals`."""
-
-    @property
-    def by_hop(self) -> dict[ZonePair, int]:
-        return self.detoured or self.totals
+    totals: dict[Way, int]
 
 
 class _Means(Struct, gc=False):
@@ -75,14 +76,18 @@ class RouteRates(NamedTuple):
     """Whether the rate says anything about the future, as a burst's does not."""
     latest_requests_per_second: float
 
+    @property
+    def hops(self) -> list[tuple[str, str]]:
+        return hops((self.route.source_node, self.via, self.route.target_node))
+
 
 class Ledger:
     def __init__(self, zone_of: Callable[[str | None], str | None]) -> None:
         self.collectors: dict[str, CollectorRecord] = {}
         self.edges: dict[tuple[str, str, bool], EdgeAccount] = {}
         """By source, target, and whether it is netcost's own."""
-        self.totals: dict[bool, dict[ZonePair, int]] = {False: {}, True: {}}
-        """Of all edges that ever were, by hop, and by whether they are netcost's own."""
+        self.totals: dict[bool, dict[Way, int]] = {False: {}, True: {}}
+        """Of all edges that ever were, by whether they are netcost's own."""
         self._zone_of = zone_of
         self._routes = 0
 
@@ -111,17 +116,11 @@ class Ledger:
             means.requests += weight * count.requests
             means.latest_requests += count.requests / reading.seconds
         for route, size in sizes.items():
-            means, zones = record.routes[route], self.zones_of(route)
+            means, way = record.routes[route], self._way(route, node)
             means.bytes += weight * size
             means.squares += (weight * size) ** 2 / reading.seconds
-            edge, hops = means.edge, self._hops(route, zones, node)
-            if edge.detoured is None and hops != (zones,):
-                edge.detoured = edge.totals.copy()
-            edge.totals[zones] = edge.totals.get(zones, 0) + size
-            for totals in edge.detoured, self.totals[route.is_own]:
-                if totals is not None:
-                    for hop in hops:
-                        totals[hop] = totals.get(hop, 0) + size
+            for totals in means.edge.totals, self.totals[route.is_own]:
+                totals[way] = totals.get(way, 0) + size
 
     def zones_of(self, route: Route) -> ZonePair:
         return self._zone_of(route.source_node), self._zone_of(route.target_node)
@@ -150,14 +149,9 @@ class Ledger:
         oldest = now - (3 * _ROUTE_SECONDS if is_full else _EDGE_SECONDS)
         self.edges = {key: edge for key, edge in self.edges.items() if edge.used_at > oldest}
 
-    def _hops(self, route: Route, ends: ZonePair, node: str) -> tuple[ZonePair, ...]:
-        """Bytes that pass a NodePort in a zone of neither end enter and leave that zone."""
-        if node in (route.source_node, route.target_node):
-            return (ends,)
-        (source, target), via = ends, self._zone_of(node)
-        if not (via and target) or via in ends:
-            return (ends,)
-        return ((source, via), (via, target)) if source else ((via, target),)
+    def _way(self, route: Route, node: str) -> Way:
+        (source, target), via = self.zones_of(route), self._zone_of(node)
+        return source, None if via in (source, target) else via, target
 
     def _fade(self, record: CollectorRecord, kept: float) -> None:
         oldest = record.read_at - _ROUTE_SECONDS

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from netcost_exporter.outputs.series import Family, label, label_sets
 from netcost_exporter.outputs.traffic.view import EdgeKey
 from netcost_exporter.pacing import in_turns, in_worker
-from netcost_exporter.traffic.ledger import EdgeAccount, Ledger, ZonePair
+from netcost_exporter.traffic.ledger import EdgeAccount, Ledger, Way
 
 OTHER, HIDDEN = "(other)", "(hidden)"
 
@@ -20,25 +20,25 @@ _ZONES_SHARE = 0.2
 """Of the series, the most that the sums by zones take; those of netcost's own take as many."""
 _GAUGES = 2
 _INCUMBENT_WEIGHT = 2
-_ZONES = "source_zone", "target_zone"
+_ZONES = "source_zone", "via_zone", "target_zone"
 
 _Rows = dict[tuple[str | None, ...], int]
 
 
 class _Named(NamedTuple):
     account: EdgeAccount
-    before: Mapping[ZonePair, int]
+    before: Mapping[Way, int]
     """What it had when it got its series. That is in `(other)`."""
-    shown: dict[ZonePair, int]
+    shown: dict[Way, int]
 
 
 class TrafficSeries:
     def __init__(self, ledger: Ledger, *, series: int) -> None:
         self._ledger = ledger
-        self._zone_pairs = int(_ZONES_SHARE * series) - 1
+        self._ways = int(_ZONES_SHARE * series) - 1
         self._room = series - _GAUGES
         self._named: dict[EdgeKey, _Named] = {}
-        self._ever_shown = Counter[ZonePair]()
+        self._ever_shown = Counter[Way]()
         self._omitted = 0
 
     async def named(self, unseen_nodes: int) -> bytes:
@@ -58,7 +58,7 @@ class TrafficSeries:
 
     async def _largest(self) -> list[EdgeKey]:
         weights = {
-            key: sum(account.by_hop.values()) * (_INCUMBENT_WEIGHT if key in self._named else 1)
+            key: sum(account.totals.values()) * (_INCUMBENT_WEIGHT if key in self._named else 1)
             async for key, account in in_turns(self._ledger.edges.copy().items())
             if not key[2]
         }
@@ -69,22 +69,20 @@ class TrafficSeries:
     def _choose(self, largest: Iterable[EdgeKey]) -> None:
         """An edge has all of its series or none, since a sum over some would mislead."""
         edges, named = self._ledger.edges, {}
-        left = self._room - sum(
-            min(len(x), self._zone_pairs + 1) for x in self._ledger.totals.values()
-        )
+        left = self._room - sum(min(len(x), self._ways + 1) for x in self._ledger.totals.values())
         for key in largest:
-            if (account := edges.get(key)) and (left := left - len(account.by_hop)) >= 0:
+            if (account := edges.get(key)) and (left := left - len(account.totals)) >= 0:
                 if (known := self._named.get(key)) and known.account is account:
                     named[key] = known
                 else:
-                    named[key] = _Named(account, account.by_hop.copy() if self._omitted else {}, {})
+                    named[key] = _Named(account, account.totals.copy() if self._omitted else {}, {})
         self._named = named
         self._omitted = sum(not is_own for _, _, is_own in edges) - len(named)
 
     def _advance(self) -> _Rows:
         rows: _Rows = {}
         for (source, target, _), (account, before, shown) in self._named.items():
-            for zones, total in account.by_hop.items():
+            for zones, total in account.totals.items():
                 value = rows[source, target, *zones] = total - before.get(zones, 0)
                 self._ever_shown[zones] += value - shown.get(zones, 0)
                 shown[zones] = value
@@ -93,11 +91,11 @@ class TrafficSeries:
     def _own(self) -> _Rows:
         return self._by_zones(self._ledger.totals[True].items())
 
-    def _by_zones(self, totals: Iterable[tuple[ZonePair, int]]) -> _Rows:
-        """The ledger only ever appends a pair, so the same ones keep their names."""
+    def _by_zones(self, totals: Iterable[tuple[Way, int]]) -> _Rows:
+        """The ledger only ever appends a way, so the same ones keep their names."""
         rows = Counter[tuple[str | None, ...]]()
         for at, (zones, total) in enumerate(totals):
-            rows[zones if at < self._zone_pairs else (OTHER, OTHER)] += total
+            rows[zones if at < self._ways else (OTHER, None, OTHER)] += total
         return rows
 
 

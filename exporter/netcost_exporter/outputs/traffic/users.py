@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from netcost.model.edges import MOST_USERS, LinkUser
 from netcost.model.findings import Finding
-from netcost_exporter.outputs.traffic.view import hops
 from netcost_exporter.pacing import in_turns
 from netcost_exporter.traffic.tracker import TrafficTracker
 
@@ -58,7 +57,7 @@ async def users_of(cuts: Sequence[Cut], tracker: TrafficTracker) -> list[list[Li
     counting = list(ledger.collectors if any(cut.has_rest for cut in cuts) else cuts_at)
     async for node in in_turns(counting):
         for rates in ledger.rates(node) if node in ledger.collectors else ():
-            for source, target in () if rates.route.is_own else hops(rates):
+            for source, target in () if rates.route.is_own else rates.hops:
                 for at in {*cuts_at.get(source, ()), *cuts_at.get(target, ())}:
                     if cuts[at].is_crossed(source, target):
                         sums[at][rates.route.source, rates.route.target] += rates.bytes_per_second

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import pairwise
 
 import msgspec
 from msgspec.structs import replace
 
 from netcost.model.edges import TrafficDocument, TrafficEdge, ZoneEdge
 from netcost_exporter.pacing import in_turns, in_worker
-from netcost_exporter.traffic.ledger import EdgeAccount, RouteRates, ZonePair
+from netcost_exporter.traffic.ledger import EdgeAccount, RouteRates, ZonePair, hops
 from netcost_exporter.traffic.tracker import TrafficTracker
 
 EdgeKey = tuple[str, str, bool]
@@ -68,12 +67,6 @@ async def take_view(tracker: TrafficTracker, now: float) -> TrafficView:
     return await in_worker(_sorted_view, edges[False], edges[True], unseen)
 
 
-def hops(rates: RouteRates) -> list[tuple[str, str]]:
-    """From node to node: twice at most, by way of a NodePort."""
-    way = filter(None, (rates.route.source_node, rates.via, rates.route.target_node))
-    return [(a, b) for a, b in pairwise(way) if a != b]
-
-
 def json_pieces(document: TrafficDocument) -> Iterator[bytes]:
     """One call for all edges would hold Python's lock, and with it the event loop."""
     head, _, tail = msgspec.json.encode(replace(document, edges=[])).partition(b'"edges":[')
@@ -89,7 +82,7 @@ def _add(sums: _Sums, rates: RouteRates, tracker: TrafficTracker) -> None:
     sums.bytes[zones] = sums.bytes.get(zones, 0.0) + rates.bytes_per_second
     sums.requests[zones] = sums.requests.get(zones, 0.0) + rates.requests_per_second
     sums.connections += rates.connections_per_second
-    for here, there in (map(tracker.zone_of, hop) for hop in hops(rates)):
+    for here, there in (map(tracker.zone_of, hop) for hop in rates.hops):
         if here is None or there is None or sums.cross_zone is None:
             sums.cross_zone = None
         elif here != there:
@@ -136,6 +129,11 @@ def _steady(part: float, whole: float | None) -> float | None:
 
 def _edge(source: str, target: str, account: EdgeAccount, sums: _Sums | None) -> TrafficEdge:
     steady = _steady(sums.steady_cross_zone, sums.cross_zone) if sums else None
+    by_ends, across = dict[ZonePair, int](), 0
+    for way, total in account.totals.items():
+        ends = way[0], way[-1]
+        by_ends[ends] = by_ends.get(ends, 0) + total
+        across += total * len(hops(way))
     return TrafficEdge(
         source=source,
         target=target,
@@ -143,7 +141,7 @@ def _edge(source: str, target: str, account: EdgeAccount, sums: _Sums | None) ->
         bytes_per_second=sum(sums.bytes.values()) if sums else None,
         cross_zone_bytes_per_second=sums.cross_zone if sums else None,
         steady_cross_zone_bytes_per_second=steady,
-        cross_zone_bytes_total=sum(n for (a, b), n in account.by_hop.items() if a and b and a != b),
+        cross_zone_bytes_total=across,
         connections_per_second=sums.connections if sums else None,
         estimated_requests_per_second=sum(sums.requests.values()) if sums else None,
         zones=[
@@ -154,6 +152,6 @@ def _edge(source: str, target: str, account: EdgeAccount, sums: _Sums | None) ->
                 bytes_per_second=sums.bytes.get(zones, 0.0) if sums else None,
                 estimated_requests_per_second=sums.requests.get(zones, 0.0) if sums else None,
             )
-            for zones, total in account.totals.items()
+            for zones, total in by_ends.items()
         ],
     )
