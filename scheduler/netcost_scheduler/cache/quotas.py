@@ -1,4 +1,9 @@
-"""ElasticQuotas: a guaranteed minimum for a namespace, and a loan of what the others leave idle."""
+"""ElasticQuotas: a guaranteed minimum for a namespace, and a loan of what the others leave idle.
+
+Usage is the requests of unfinished pods that have a node or a nomination. Upstream counts a
+nomination only against some priorities. An extended resource is checked only for pods that request
+it. Of two quotas in a namespace, the older counts.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,7 @@
-"""From the exporter's traffic to measured peers: which calls count, and what each weighs."""
+"""From the exporter's traffic to measured peers: which calls count, and what each weighs.
+
+The means are kept in memory, so a restarted scheduler starts from the exporter's five minutes.
+"""
 
 import math
 from collections import defaultdict

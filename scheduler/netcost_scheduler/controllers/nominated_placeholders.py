@@ -4,6 +4,9 @@ A kube-scheduler counts a nominated pod only if that names one of its own profil
 scheduler gets a placeholder that names it, is nominated to the node, and stays behind a gate.
 
 A taint would close the whole node, and outlast an uninstall.
+
+It stops no pod on another node that breaks a spread or an anti-affinity, and it comes a moment
+after kube-scheduler's own preemption.
 """
 
 import asyncio

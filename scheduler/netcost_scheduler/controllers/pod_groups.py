@@ -1,4 +1,7 @@
-"""Keeps the status of the PodGroups whose pods netcost places, as upstream's controller does."""
+"""Keeps the status of the PodGroups whose pods netcost places, as upstream's controller does.
+
+It counts only the group's own namespace, where upstream counts all.
+"""
 
 import asyncio
 import logging

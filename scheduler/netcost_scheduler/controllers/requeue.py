@@ -1,4 +1,7 @@
-"""Has a refused pod tried again once it can be placed. A measurement is no Kubernetes event."""
+"""Has a refused pod tried again once it can be placed. A measurement is no Kubernetes event.
+
+One that also needs preemption waits for kube-scheduler's own retry, up to 5 minutes.
+"""
 
 import asyncio
 import logging

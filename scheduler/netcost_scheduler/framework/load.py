@@ -1,4 +1,10 @@
-"""What the plugins that score by measured load share."""
+"""What the plugins that score by measured load share.
+
+A node is overloaded at `OVERLOADED_FROM`, or if the pod's requests would take it past 100%.
+
+Unlike in Trimaran, all four count recently bound pods, also after a restart. They take the greater
+of the mean and the last sample, and old values expire.
+"""
 
 from typing import ClassVar, NamedTuple
 

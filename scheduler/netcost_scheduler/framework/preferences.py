@@ -1,4 +1,8 @@
-"""What pods prefer in Kubernetes' own terms, and how far each node is from meeting it."""
+"""What pods prefer in Kubernetes' own terms, and how far each node is from meeting it.
+
+A spread is met while the skew is at most `maxSkew`, without the replicas that a rollout is about to
+remove. A running pod's preferences count for the pods that they name.
+"""
 
 import math
 from collections import Counter, defaultdict

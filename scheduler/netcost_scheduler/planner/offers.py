@@ -1,4 +1,7 @@
-"""What kube-scheduler itself made of a waiting pod. It has filters that the planner lacks."""
+"""What kube-scheduler itself made of a waiting pod. It has filters that the planner lacks.
+
+While it refuses a free node by such a filter, the application neither preempts nor grows a pool.
+"""
 
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple

@@ -1,4 +1,8 @@
-"""Whether a group's target layout still holds, and whether another would be clearly better."""
+"""Whether a group's target layout still holds, and whether another would be clearly better.
+
+Another replaces it only to leave a slow node, to end a Service's overload, to regain redundancy or
+a preference, or for a clear gain.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Who may be evicted for some waiting pods: by priority, quota, toleration and budget."""
+"""Who may be evicted for some waiting pods: by priority, quota, toleration and budget.
+
+Unlike upstream, a quota is never reclaimed from system-critical pods, and a missing PriorityClass
+spares only its own pod, not the node.
+"""
 
 import math
 from collections import Counter

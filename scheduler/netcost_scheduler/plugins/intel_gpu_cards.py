@@ -1,4 +1,9 @@
-"""Intel's GPU Aware Scheduling: fits `gpu.intel.com/*` requests card by card."""
+"""Intel's GPU Aware Scheduling: fits `gpu.intel.com/*` requests card by card.
+
+Init containers are ignored. Unlike upstream, a preferred card is a score and no filter, a
+terminating pod keeps its cards, and a running pod with no annotation counts on the first that fit.
+If no node has a card label, whole cards may go anywhere.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace

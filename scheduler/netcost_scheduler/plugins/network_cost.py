@@ -1,4 +1,8 @@
-"""Prefer nodes that are cheap to reach from the pod's peers, and keep to the edges' limits."""
+"""Prefer nodes that are cheap to reach from the pod's peers, and keep to the edges' limits.
+
+An edge costs `latency_weight * (rtt + spike_delay + loss * retransmit_timeout)` plus
+`bandwidth_weight * message_bytes / bandwidth`, averaged over its replicas and both directions.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""scheduler-plugins' NodeResourceTopologyMatch: nodes on which the kubelet can align the pod."""
+"""scheduler-plugins' NodeResourceTopologyMatch: nodes on which the kubelet can align the pod.
+
+Unlike upstream, recent pods always count, in the zone that the kubelet would choose. A sidecar
+keeps its share, and a resource that no zone lists is left to kube-scheduler.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Literal, TypeVar

@@ -1,4 +1,7 @@
-"""Pods that are bound together reach the kubelet in any order, and each takes the lowest zone."""
+"""Pods that are bound together reach the kubelet in any order, and each takes the lowest zone.
+
+So they share a node only if they fit in any order. From about eight sizes, only two are tried.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

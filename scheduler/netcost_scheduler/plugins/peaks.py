@@ -1,4 +1,7 @@
-"""Trimaran's Peaks: prefer the node whose power draw the pod raises least."""
+"""Trimaran's Peaks: prefer the node whose power draw the pod raises least.
+
+A node with no model or no capacity scores 0, where upstream ranks it best.
+"""
 
 from typing import Annotated
 

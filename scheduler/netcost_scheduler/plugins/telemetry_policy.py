@@ -1,4 +1,8 @@
-"""The TASPolicy that a pod names: `dontschedule` filters, and `scheduleonmetric` scores."""
+"""The TASPolicy that a pod names: `dontschedule` filters, and `scheduleonmetric` scores.
+
+Unlike upstream, old values expire, `Equals` ranks all nodes alike, and a pod that names an unknown
+policy is placed, with an event.
+"""
 
 from typing import ClassVar
 

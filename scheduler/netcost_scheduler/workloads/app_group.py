@@ -1,4 +1,7 @@
-"""Diktyo's dialect: an AppGroup, and the two labels that tie a pod to one of its workloads."""
+"""Diktyo's dialect: an AppGroup, and the two labels that tie a pod to one of its workloads.
+
+Unlike upstream, a dependency counts for both ends, and the sort orders the start, not the queue.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,8 @@
-"""Training jobs' dialect: the labels that their operators give pods, and what the owner adds."""
+"""Training jobs' dialect: the labels that their operators give pods, and what the owner adds.
+
+If the owner cannot be read, the job starts once no more pods arrive. So a missing CRD or permission
+costs only a second's wait.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
