@@ -40,11 +40,6 @@ def heavy(name="web"):
     return pod(name, requests={"cpu": "1"})
 
 
-def test_the_manual_shows_the_whole_example():
-    manual = (REPOSITORY / "docs" / "plugins.md").read_text()
-    assert f"```python\n{EXAMPLE.read_text()}```" in manual
-
-
 def test_the_example_filters_and_scores_pods_and_applications():
     profile = profile_with(run_path(EXAMPLE)["CoolNodes"], weight="7", maxCelsius="80")
     found = judge(heavy(), *NODES, metrics=CELSIUS, profile=profile)

@@ -1,4 +1,7 @@
-"""What an application's calls cost in one layout, and how much of them crosses zones."""
+"""What an application's calls cost in one layout, and how much of them crosses zones.
+
+An edge's time is `requests * (rtt + spike_delay + loss * retransmit_timeout) + bytes / bandwidth`.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
