@@ -39,7 +39,7 @@ probe:
     enabled: false
     runtimeClassName: nvidia
   # NVIDIA's installs of dcgm-exporter are found without this. For another, such as one on the
-  # node's network: http://$(HOST_IP):9400/metrics.
+  # node's network: http://$(HOST_IP):9400/metrics. With IPv6, write [$(HOST_IP)].
   dcgmUrl: ""
   # Any other option of `netcost probe`, spelled like its flag without the dashes in front.
   settings: {}
@@ -191,6 +191,7 @@ dashboards:
 networkPolicy:
   enabled: true
   # Who may read the API and the metrics, as NetworkPolicy peers. Empty: anyone.
+  # With probe.hostNetwork or traffic.enabled, include an ipBlock for the nodes.
   readers: []
   # Where the API server really listens: `kubectl get endpointslice kubernetes`.
   apiServerPorts: [443, 6443, 8443, 16443]

@@ -1,4 +1,9 @@
-"""Diagnoses the network again and again, and asks for the tests that settle a doubt."""
+"""Diagnoses the network again and again, and asks for the tests that settle a doubt.
+
+The network is not judged while the exporter starts, for up to 15 s after a probe starts, for 10 s
+after the exporter has stood still, when most nodes have no fresh link, while a possible fault is
+being confirmed, and when the diagnosis is overdue.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,7 @@
-"""Keeps the estimator fitted, and checks its estimates against the pairs that are explored."""
+"""Keeps the estimator fitted, and checks its estimates against the pairs that are explored.
+
+The error reads somewhat high, and is absent until the first rotation.
+"""
 
 import asyncio
 import math

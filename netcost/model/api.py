@@ -18,7 +18,10 @@ USED_PAIRS_SECONDS = 300.0
 
 
 class MatrixDocument(Struct, kw_only=True, omit_defaults=True):
-    """One row for each of `sources`, one column for each of `targets`; unknown is null."""
+    """One row for each of `sources`, one column for each of `targets`; unknown is null.
+
+    `state` and `age_seconds` are those of the round trip.
+    """
 
     generated_at: datetime
     nodes: list[str]
@@ -53,7 +56,7 @@ class LinkValue(Struct, kw_only=True):
 
 
 class LinkDocument(Struct, kw_only=True):
-    """One direction of one pair of nodes."""
+    """One direction of one pair of nodes. Jitter is the median change between round trips."""
 
     generated_at: datetime
     source: str
@@ -70,7 +73,10 @@ class LinkDocument(Struct, kw_only=True):
 
 
 class LinkHistory(Struct, kw_only=True):
-    """The highest value of each step from `start` on, within 3%. Not measured is null."""
+    """The highest value of each step from `start` on, within 3%. Not measured is null.
+
+    It covers an hour, and starts again when the exporter restarts.
+    """
 
     source: str
     target: str
@@ -100,7 +106,8 @@ class RemeasureRequest(
             Meta(
                 max_length=MAX_NODES,
                 description="Whose latency and then bandwidth, as [source, target], peers or not; "
-                "by default the bandwidth of every link to or from one of `nodes`",
+                "by default the bandwidth between `nodes` and their long-term peers, "
+                "for at most 1,000 links",
             ),
         ]
         | None
@@ -112,7 +119,10 @@ class RemeasureRequest(
 
 
 class UsedPairs(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The pairs of nodes that placed applications talk across, most important first."""
+    """The pairs of nodes that placed applications talk across, most important first.
+
+    The list expires after 5 minutes.
+    """
 
     pairs: Annotated[list[tuple[Name, Name]], Meta(max_length=MAX_USED_PAIRS)]
 
@@ -132,7 +142,10 @@ class Progress(Struct, kw_only=True):
 
 
 class Remeasurement(Struct, kw_only=True):
-    """A request's progress: `latency` counts nodes (their load too), `bandwidth` counts links."""
+    """A request's progress: `latency` counts nodes (their load too), `bandwidth` counts links.
+
+    It is `done` once the snapshot has the results, and lasts at most 15 minutes.
+    """
 
     id: str
     state: Literal["running", "done"]

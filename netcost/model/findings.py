@@ -39,37 +39,37 @@ BEING_CONFIRMED = "a possible fault is being confirmed"
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """One fault, blamed on the smallest part of the cluster that explains it."""
+    """One fault, blamed on the smallest part of the cluster that explains it.
+
+    - `nodes`: the node, a link's two ends, the side that is cut off, or the nodes of `zones`.
+    - `zones`: two zones; one if all its ways out are affected; the same twice for a fault within.
+    - `groups`: the nodes between which a faulty path lies, or a rack and the rest.
+    - `since`: null if nothing watched, as in a file. `until`: null while the fault lasts.
+    - `recovering`: it ended in the last 30 s. If it returns now, it is the same finding.
+    - `direction`: of a throttle, as the first of `zones`, or else of `nodes`, sees it.
+    - `flow_ratio`: the share of flows that a faulty path hits in either direction, such as 23% for
+      one path of 8. It reads high at first. `example` has one link's flows that reproduce it.
+    - `check`: the check of the installation that failed.
+    - `service`: of overloaded replicas, as `NAMESPACE/NAME`. `workloads`: those with the most bytes
+      through the fault. Both are null if unknown, or without a reader's token.
+    """
 
     kind: Kind
     nodes: list[str]
-    """The node, a link's two ends, the smaller side of a partition, or the nodes of `zones`."""
     summary: str
     since: datetime | None = None
-    """When it was first seen; None if nothing watched, as in a file."""
     until: datetime | None = None
-    """When it ended; None while it lasts."""
     recovering: bool = False
-    """It has only just ended. If it returns now, it is the same fault."""
     zones: list[str] = []
-    """The two zones, or the one, if the fault lies between zones."""
     direction: Direction | None = None
-    """Of a throttle, as the first of `zones`, or else of `nodes`, sees it."""
     groups: list[list[str]] = []
-    """Of a faulty path or a rack's uplink, the groups of nodes between which it lies."""
     flow_ratio: Ratio | None = None
-    """About what share of the flows between them is hit."""
     example: BadFlows | None = None
-    """The flows of one link that reproduce it."""
     check: str | None = None
-    """Which installation check failed."""
     service: str | None = None
-    """Of overloaded replicas, as `NAMESPACE/NAME`; None if the caller may not know."""
     workloads: list[LinkUser] | None = None
-    """Those with the most bytes through the fault; None if unknown, or if the caller may not."""
     evidence: list[str] = []
     remedy: str
-    """What to change, or where to look."""
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -88,21 +88,23 @@ class WorkloadsCheck(Check, frozen=True, kw_only=True):
 
 
 class FindingsDocument(Struct, frozen=True, kw_only=True):
-    """The faults that last, worst first, and then those that have ended, latest first."""
+    """The faults that last, worst first, and then those that have ended, latest first.
+
+    - `not_judged`: why a lack of findings does not mean health, if it does not.
+    - `warming_up`: the exporter has just started, and has judged nothing yet.
+    - `known_since`: no fault that ended before is known. One that has ended keeps 100 `nodes`.
+    - `links`: how many were judged. With none, a lack of findings says nothing of the network.
+    - `unjudged_nodes`: those that have none of these links, and that no finding names.
+    - `workloads_hidden`: with a reader's token, findings would name workloads or Services.
+    """
 
     generated_at: datetime
     warming_up: bool = False
-    """The exporter has just started, and has judged nothing yet."""
     not_judged: str | None = None
-    """Why a lack of findings does not mean health, if it does not."""
     known_since: datetime | None = None
-    """No fault that ended before this is known."""
     links: int = 0
-    """How many were judged. With none, a lack of findings says nothing of the network."""
     unjudged_nodes: list[str] = []
-    """Those that have none of these links, and that no finding names."""
     workloads_hidden: bool = False
-    """With a reader's token, findings would name workloads or Services."""
     findings: list[Finding]
     checks: list[Check] = []
 

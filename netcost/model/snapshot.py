@@ -35,6 +35,12 @@ class ProbeHealth(Struct, frozen=True, kw_only=True):
 
 
 class MeasuredNode(Struct, frozen=True, kw_only=True):
+    """`last_heard_age_seconds` is of a probe that has left.
+
+    `lost_age_seconds` counts from when the Node went NotReady, if its probe is silent too and
+    nobody has drained it.
+    """
+
     name: Name
     state: NodeState = "ready"
     zone: str | None = None
@@ -45,9 +51,7 @@ class MeasuredNode(Struct, frozen=True, kw_only=True):
     gpus: list[Gpu] = []
     probe: ProbeHealth | None = None
     last_heard_age_seconds: Age | None = None
-    """Of a probe that has left."""
     lost_age_seconds: Age | None = None
-    """Since the Node went NotReady, if its probe is silent too and nobody has drained it."""
 
 
 class Link(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -81,18 +85,22 @@ class Estimator(Struct, frozen=True, kw_only=True, tag_field="kind", tag=_ESTIMA
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """Nodes and measured links. `Network` estimates the pairs that are not listed."""
+    """Nodes and measured links. `Network` estimates the pairs that are not listed.
+
+    It uses the model in `estimator`, or fits its own if that is missing or of an unknown `kind`.
+    Ages count back from `generated_at`. Later releases will read this `format`. `warming_up` is
+    true while a restarted exporter waits for its probes. Above 100 nodes, the exporter renews its
+    snapshot every 1 to 10 s.
+    """
 
     format: int = FORMAT
     generated_at: Annotated[datetime, Meta(tz=True)]
     warming_up: bool = False
-    """The exporter has just started, and most probes have yet to report."""
     cost: CostSettings = CostSettings()
     load_window_seconds: Age = 900.0
     nodes: list[MeasuredNode]
     links: list[Link]
     estimator: Estimator | None = None
-    """Without one, `Network` fits its own."""
 
     def __post_init__(self) -> None:
         names = {node.name for node in self.nodes}

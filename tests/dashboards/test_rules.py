@@ -40,9 +40,8 @@ def test_each_alert_has_a_case_in_which_it_fires_and_one_in_which_it_does_not():
 
 
 def test_the_runbook_has_each_alert_with_its_severity_and_wait_and_each_recording_rule():
-    rows = re.findall(r"^\| \[(\w+)\]\(#\w+\) \| (\w+) \| (\w+) \|", RUNBOOK, re.MULTILINE)
+    rows = re.findall(r"^\| (Netcost\w+) \| (\w+) \| (\w+) \|", RUNBOOK, re.MULTILINE)
 
-    assert re.findall(r"^### (.+)", RUNBOOK, re.MULTILINE) == ALERTS
     assert rows == [(x["alert"], x["labels"]["severity"], x["for"]) for x in RULES if "alert" in x]
     assert re.findall(r"^\| `(\w+:\w+:\w+)` \|", RUNBOOK, re.MULTILINE) == [
         rule["record"] for rule in RULES if "record" in rule

@@ -12,6 +12,8 @@ _SHELLS = {shell.name: shell for shell in (BashComplete, ZshComplete, FishComple
 def command(context: click.Context, shell: str) -> None:
     """Print a script that completes netcost's commands, options and their values.
 
+    Bash must be 4.4 or newer.
+
     \b
     In ~/.bashrc:                   eval "$(netcost completion bash)"
     In ~/.zshrc, after compinit:    eval "$(netcost completion zsh)"

@@ -25,14 +25,19 @@ from netcost_cli.options.values import ENDPOINT
 @click.option(
     "--incident",
     type=click.Choice(list(INCIDENTS)),
-    help="Break the network in this way, and show what `netcost doctor` says.",
+    help="Break the network in this way, and show what `netcost doctor` says: one link has "
+    "spikes, one of 8 paths drops 20%, or a zone is cut off. Needs namespaces and `nft`. "
+    "examples/prometheus.yaml shows the alert.",
 )
 @options.output("table", "json")
 def command(once: bool, listen: Endpoint | None, incident: str | None, output: str) -> None:
     """Measure six hosts in two zones on this machine, and place an application on them.
 
     The hosts are private network namespaces, with real probes and a real exporter. It needs
-    neither a cluster nor root, and leaves nothing behind.
+    neither a cluster nor root, and leaves nothing behind. Without namespaces, `ip` or `tc`, the
+    probes run on loopback with no delay. Without `iperf3`, bandwidth is not measured.
+
+    -o json prints {"matrix": ..., "plan": ...}, or an incident's findings.
     """
     given = {"output": output, "listen": listen, "incident": incident}
     flags = [f"--{name}={value}" for name, value in given.items() if value]

@@ -45,6 +45,12 @@ def command(
     """Show what it costs for each node to talk to each other node.
 
     The cost is a time: what one typical message and its answer take.
+
+    Rows are sources. ~ marks an estimate, > a lower bound, ? an unknown value and X an unreachable
+    pair. NO_COLOR turns colours off. Above 32 nodes on a terminal, or 200 in a pipe, the table
+    shows medians between zones and the ten worst links.
+
+    -o json prints what the API gives. Save -o snapshot to read it later with --from.
     """
     snapshot = read_snapshot(exporter, file)
     if snapshot.warming_up:

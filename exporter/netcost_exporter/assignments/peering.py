@@ -1,4 +1,9 @@
-"""Keeps every node's peers chosen, and tells the probes whose peers have changed."""
+"""Keeps every node's peers chosen, and tells the probes whose peers have changed.
+
+Beside the chosen peers, a node measures up to 16 that applications use, up to 32 whose links are
+faulty, until they heal, and up to 128 while a request waits. All but rotating and requested peers
+are long-term peers. Only those have metrics and routine bandwidth tests.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,8 @@
-"""Decides which links to test next: requested ones, then new ones, then the oldest."""
+"""Decides which links to test next: requested ones, then new ones, then the oldest.
+
+Requested tests may empty a budget. Tests of new links leave a sixteenth, and routine tests leave
+half. A failed test keeps the old value.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,6 +1,9 @@
 """Chooses bandwidth tests that can run together without disturbing each other.
 
 Tests run in rounds, so that every probe knows which paths are loaded.
+
+A node, and a pair of sites, is in one test at a time. Latency samples on a path under test are
+ignored.
 """
 
 from collections.abc import Mapping

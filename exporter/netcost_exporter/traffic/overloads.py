@@ -1,4 +1,8 @@
-"""The Services whose close routing gives some replicas far more calls than the others."""
+"""The Services whose close routing gives some replicas far more calls than the others.
+
+A replica must be overloaded for a minute. A Service is not judged while its replicas or callers
+roll out, or if they run on an unseen node.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,10 @@
-"""Which links are throttled, and which tests would tell whose fault that is."""
+"""Which links are throttled, and which tests would tell whose fault that is.
+
+A link is expected to carry its own best; or what both ends reach with others, if that is 8 times
+more; or the typical node's rate, if that is 5 times more. A lower bound never proves a throttle.
+One slow test cannot tell a link from its ends, so up to eight more are asked for. One fast test
+ends the finding.
+"""
 
 from math import inf, nan
 

@@ -1,4 +1,9 @@
-"""From many bad links to a few culprits: each time, whatever explains the most of those left."""
+"""From many bad links to a few culprits: each time, whatever explains the most of those left.
+
+A node is blamed if at least two of its links are bad, and they are 60% of those that could show the
+fault. Two zones are blamed at 80%. A rack is blamed if its nodes have sound links only to each
+other.
+"""
 
 import heapq
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Which links are slow or lossy, cut, or drop full-size packets."""
+"""Which links are slow or lossy, cut, or drop full-size packets.
+
+A link is expected to take its own best round trip; or that of the fastest quarter between the same
+two zones, if they agree; or that of a detour through a third zone, if that is far quicker.
+"""
 
 from math import inf, nan
 

@@ -1,4 +1,10 @@
-"""What a pair is taken to have when its own links do not say. Each part is made when first used."""
+"""What a pair is taken to have when its own links do not say. Each part is made when first used.
+
+A round trip is that of the reverse direction, or else the model's. With thin evidence, a pair gets
+the worst value between its two sites, or else the worst anywhere, so that no node gains by being
+unmeasured. Thin means a cluster under 12 nodes, a new node, under 6 peers for a round trip, or
+under 8 links for loss and bandwidth. The 99th percentile and the maximum are never estimated.
+"""
 
 import numpy as np
 

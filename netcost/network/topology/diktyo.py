@@ -1,4 +1,7 @@
-"""Measured costs for Diktyo's plugin, which knows nodes only by the well-known region and zone."""
+"""Measured costs for Diktyo's plugin, which knows nodes only by the well-known region and zone.
+
+A cost is the median round trip in milliseconds, rounded up.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""Finds the clusters that stand clearly apart, and the level of each division."""
+"""Finds the clusters that stand clearly apart, and the level of each division.
+
+Round trips out of a group are at least 1.5 times, and 40 microseconds, longer than those within it.
+A group of two needs 1.9 times. A named group lasts until its ratio falls below 1.2, and a node
+moves only to a group that is 1.5 times nearer.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

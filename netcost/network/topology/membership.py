@@ -1,4 +1,9 @@
-"""Decides which part of a division each node is in."""
+"""Decides which part of a division each node is in.
+
+One node is a zone of its own if it is as far from every zone as they are from each other, or 15 ms
+away. A nearer one looks like a slow node. A node with no link yet into a zone that it could belong
+to keeps its labels, or is left out.
+"""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""One link's losses of the last minute, and the flows that they keep to. No I/O and no clock."""
+"""One link's losses of the last minute, and the flows that they keep to. No I/O and no clock.
+
+Measuring loss needs many packets, so a lost one starts a burst. Loss that is even across flows is
+called the link's only after enough lost packets, or time, to compare the flows.
+"""
 
 import math
 from collections import Counter, deque

@@ -1,4 +1,9 @@
-"""Looks for an MTU black hole on one link. No I/O and no clock."""
+"""Looks for an MTU black hole on one link. No I/O and no clock.
+
+Between sites most large packets are cut to `MEDIUM_BYTES`, to save paid traffic. A black hole that
+passes those takes 250 s to find on one link, or 2 minutes on all links between two sites of three
+nodes or more.
+"""
 
 import math
 import random

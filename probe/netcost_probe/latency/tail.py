@@ -1,4 +1,8 @@
-"""The slow end of one link's round trips, which their median hides. No I/O and no clock."""
+"""The slow end of one link's round trips, which their median hides. No I/O and no clock.
+
+A spike is a run of round trips over twice the usual plus 1 ms, or 11 ms over the usual, for at most
+15 s. Spikes count once three have come in two minutes.
+"""
 
 import math
 from bisect import bisect_left
