@@ -2,6 +2,8 @@
 
 A probe's projected token names its pod and node. A connection's source would not do, since a
 Service may rewrite it.
+
+On the host network, a probe is also held to its pod's declared ports.
 """
 
 import ipaddress

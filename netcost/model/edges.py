@@ -65,6 +65,12 @@ class TrafficEdge(Struct, frozen=True, kw_only=True):
 
 
 class TrafficDocument(Struct, frozen=True, kw_only=True):
+    """Who talks to whom, up to 30 s ago. Totals count from the exporter's start.
+
+    Steady traffic is spread over 45 s or more, and has not paused for 90 s. Its rate is null if
+    only bursts cross zones.
+    """
+
     generated_at: datetime
     edges: list[TrafficEdge]
     """Most bytes across zones first, then most bytes."""

@@ -48,10 +48,11 @@ async def metric_families(rig):
     snapshot, round_trips = saved_snapshot(), {("a", "b"): [1] * (SERIES_A_PAIR - 1)}
     link = snapshot.links[0]
     snapshot.links[0] = replace(link, latency=replace(link.latency, rtt_max_seconds=1))
+    zones = series._ZONES
     texts = [
         (await rig.get("/metrics")).encode(),
         render_view(View(snapshot, tag=""), round_trips=round_trips),
-        series._render({("a",) * 4: 1}, {("a",) * 2: 1}, unseen_nodes=0, omitted=0),
+        series._render({("a", "b", *zones): 1}, {zones: 1}, unseen_nodes=0, omitted=0),
         generate_latest(check),
         generate_latest(Mock(collect=lambda: finding_families(findings))),
         generate_latest(scheduler.registry),

@@ -1,4 +1,9 @@
-"""Which series `/metrics` holds when all would be more than its budget."""
+"""Which series `/metrics` holds when all would be more than its budget.
+
+A fifth goes to traffic, if it is counted, and a tenth to links, faulty ones first. Then come nodes'
+state and load; aggregates by zone and by node; GPUs, bandwidth budgets and collectors; the
+histogram, at 17 series for each pair of zones; and more links.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 

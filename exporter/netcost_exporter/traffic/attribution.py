@@ -1,4 +1,8 @@
-"""Whose bytes a count is, and which one of the nodes that saw them counts them."""
+"""Whose bytes a count is, and which one of the nodes that saw them counts them.
+
+Each connection is counted once: by the client's node, or for an outside client by the node that
+forwards or serves it.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple

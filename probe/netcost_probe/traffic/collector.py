@@ -1,4 +1,7 @@
-"""The collector's life: read the counters, hide what is outside the cluster, report."""
+"""The collector's life: read the counters, hide what is outside the cluster, report.
+
+Readings come every 10 to 30 s. An outage of the exporter loses no bytes.
+"""
 
 import asyncio
 import heapq
