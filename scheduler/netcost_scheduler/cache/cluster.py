@@ -243,7 +243,7 @@ class Cluster:
         """Gives the room to a pod of another name, with no moment in which it is free."""
         if self.honours(old):
             (self.unassume if old.uid else self.remove_pod)(old.pod.key)
-        self.nominate(new := Nomination(pod, old.node, owner, old.victims))
+        self.nominate(new := Nomination(pod, old.node, owner, old.victims, old.expected_claims))
         return new
 
     def honours(self, nomination: Nomination) -> bool:

@@ -3,12 +3,13 @@
 Every such promise is kept in the cache, so that plans and moves see each other's room.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Final
 
 from netcost.model.objects import Pod
+from netcost.model.storage import PersistentVolumeClaim
 
 
 class NominationStatus(Enum):
@@ -32,6 +33,8 @@ class Nomination:
     """The plan or the move that ties the pod to the node. Without one, it may go elsewhere."""
     victims: Final[frozenset[str] | None] = None
     """The UIDs of the pods whose room it gets. None unless pods go, or have gone, for it."""
+    expected_claims: Final[Sequence[PersistentVolumeClaim]] = ()
+    """Those of the pod's claims that a controller has yet to create."""
     status: NominationStatus = field(default=NominationStatus.RESERVED, init=False)
     missed_since: float | None = field(default=None, init=False)
     """Since when the node has not taken the pod."""

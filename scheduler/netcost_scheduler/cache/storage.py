@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
+from netcost.caching import cached_property
 from netcost.model.inventory import Inventory
 from netcost.model.labels import REGION, ZONE
 from netcost.model.objects import DiskSources, Node, OwnerReference, Pod
@@ -88,6 +90,10 @@ class Storage:
             self._by_class[name].append(volume)
         self._reaches: dict[str, ClaimReach | None] = {}
         self._volume_nodes: dict[str, frozenset[str]] = {}
+        self._pools: dict[VolumePool, VolumePool] = {}
+        """Equal ones are one object, which compares at once."""
+        self._supplies: dict[VolumePool, dict[str, VolumePool]] = {}
+        self._by_size: dict[VolumePool, list[VolumePool]] = {}
 
     def reach(self, claim_key: str) -> ClaimReach | None:
         """None if the claim, or the volume that it is bound to, is not known."""
@@ -96,13 +102,29 @@ class Storage:
             self._reaches[claim_key] = self._reach(claim) if claim else None
         return self._reaches[claim_key]
 
-    def supply(self, pool: VolumePool) -> dict[str, list[str]]:
-        """The pool's volumes that each node can use, smallest first."""
-        usable: dict[str, list[str]] = {node: [] for node in self._nodes}
-        for name in sorted(pool, key=lambda name: (_size(self._volumes[name].spec.capacity), name)):
-            for node in self._nodes_of(self._volumes[name]):
-                usable[node].append(name)
-        return usable
+    @cached_property
+    def unbound_claims(self) -> list[str]:
+        return [key for key, claim in self._claims.items() if not claim.spec.volume_name]
+
+    def supply(self, pool: VolumePool) -> dict[str, VolumePool]:
+        """The pool's volumes that each node can use."""
+        if pool not in self._supplies:
+            usable: dict[str, list[str]] = {node: [] for node in self._nodes}
+            for name in pool:
+                for node in self._nodes_of(self._volumes[name]):
+                    usable[node].append(name)
+            self._supplies[pool] = {node: self._pool(names) for node, names in usable.items()}
+        return self._supplies[pool]
+
+    def by_size(self, pool: VolumePool) -> list[VolumePool]:
+        """Its volumes of each size, smallest first."""
+
+        def size(name: str) -> int:
+            return _size(self._volumes[name].spec.capacity)
+
+        if pool not in self._by_size:
+            self._by_size[pool] = [self._pool(x) for _, x in groupby(sorted(pool, key=size), size)]
+        return self._by_size[pool]
 
     def smallest_first(self, claim_keys: Iterable[str]) -> list[str]:
         """The order in which one pod's claims take free volumes."""
@@ -189,9 +211,13 @@ class Storage:
             claim,
             provisioned.union(*map(self._nodes_of, free)),
             attached=bool(provisioned) or any(map(_is_attached, free)),
-            pool=frozenset(volume.metadata.name for volume in free),
+            pool=self._pool(volume.metadata.name for volume in free),
             provisioned=provisioned,
         )
+
+    def _pool(self, names: Iterable[str]) -> VolumePool:
+        pool = frozenset(names)
+        return self._pools.setdefault(pool, pool)
 
     def _bound(self, claim: PersistentVolumeClaim, volume: PersistentVolume) -> ClaimReach:
         nodes = self._nodes_of(volume)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 
 from netcost.caching import cached_property
 from netcost.model.storage import CSINode, PersistentVolume, VolumeAttachment
 from netcost_scheduler.cache.cluster import Cluster
+from netcost_scheduler.cache.free_volumes import FreeVolumes
 from netcost_scheduler.cache.pods import PodInfo
 from netcost_scheduler.cache.storage import Disk, Storage, disk_of
 
@@ -15,7 +15,6 @@ class Volumes:
     def __init__(self, cluster: Cluster) -> None:
         self._objects, self._occupancy = cluster.platform.objects, cluster.occupancy
         self.storage = Storage(self._objects, cluster.nodes)
-        self.supply = cache(self.storage.supply)
         self._lingering = self._attached_for_no_pod()
 
     @staticmethod
@@ -34,6 +33,11 @@ class Volumes:
             }
             for name, node in self._objects.by_name(CSINode).items()
         }
+
+    def free(self) -> FreeVolumes:
+        """With the pods that have a node just now."""
+        users = map(self._occupancy.using_claim, self.storage.unbound_claims)
+        return FreeVolumes(self.storage, {p.key: p for pods in users for p in pods}.values())
 
     def mounted(self, node: str) -> set[Disk]:
         return self.disks(self._occupancy.on_node(node))

@@ -83,6 +83,10 @@ class OptionalInformers:
         """For the planner. An object that exists wins over one that is only `expected`."""
         return Inventory([*expected, *(x for k in _FOR_THE_PLANNER for x in self[k].values())])
 
+    def nominated_claims(self) -> list[PersistentVolumeClaim]:
+        """They do not exist yet, but plans count on volumes for them."""
+        return [claim for x in self.cluster.nominations.values() for claim in x.expected_claims]
+
     def _on_change(self, old: KubeObject | None, new: KubeObject | None) -> None:
         # A job's status keeps changing, and opens no room.
         self.revision += type(old or new) not in OWNERS.values()

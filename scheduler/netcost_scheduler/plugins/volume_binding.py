@@ -17,7 +17,7 @@ from netcost_scheduler.cache.storage import ClaimReach, VolumePool
 from netcost_scheduler.cache.volumes import Volumes
 from netcost_scheduler.events import Event, Reason
 from netcost_scheduler.framework.plugin import InTreeFilter, Resource
-from netcost_scheduler.solver import Affinity, AntiAffinity, Rule
+from netcost_scheduler.solver import Affinity, AntiAffinity, Rule, Spread
 from netcost_scheduler.workloads.grouping import identify
 
 
@@ -30,8 +30,14 @@ class VolumeBinding(InTreeFilter, frozen=True, kw_only=True):
     def filter(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> dict[str, str]:
         if refusal := Volumes.of(cluster).storage.refusal(pod.info.pod):
             return dict.fromkeys(nodes.names, refusal)
-        refused = {}
-        for key, reach in _reaches(pod.info, cluster).items():
+        refused, reaches = {}, _reaches(pod.info, cluster)
+        if any(reach.pool for reach in reaches.values()):
+            free = Volumes.of(cluster).free()
+            for node in nodes.names:
+                if key := free.shortage(pod.info, node):
+                    whose = f"the claim {key}" if key in reaches else "another pod's claim as well"
+                    refused[node] = f"has no volume left for {whose}"
+        for key, reach in reaches.items():
             users = cluster.occupancy.using_claim(key)
             homes = _homes(pod.info, users) if reach.one_node else ()
             for node in nodes.names:
@@ -41,8 +47,6 @@ class VolumeBinding(InTreeFilter, frozen=True, kw_only=True):
                     refused[node] = f"the claim {key} is ReadWriteOncePod, and another pod has it"
                 elif homes and node not in homes:
                     refused[node] = f"the claim {key} is ReadWriteOnce, and another node has it"
-                elif reach.needs_pool(node) and not _has_enough(node, pod.info, cluster):
-                    refused[node] = f"has no volume left for the claim {key}"
         return refused
 
     def terms(
@@ -81,61 +85,31 @@ def _homes(pod: PodInfo, users: Iterable[PodInfo]) -> set[str]:
 
 def _pools(
     takers: dict[VolumePool, Counter[int]], size: int, nodes: Candidates, cluster: Cluster
-) -> Iterator[Resource]:
+) -> Iterator[Resource | Spread]:
     """A pool must serve every claim that has no choice outside it."""
-    waiting = {node: _waiting(node, cluster).values() for node in nodes.names}
-    pools = dict.fromkeys([*takers, *(pool for held in waiting.values() for pool in held)])
+    volumes = Volumes.of(cluster)
+    held = Counter(need.volumes for need in volumes.free().needs.values() if need.is_required)
     # Pools that overlap can also run out together.
-    overlapping = [frozenset[str]().union(*(p for p in pools if p & pool)) for pool in pools]
-    for pool in dict.fromkeys([*pools, *overlapping]):
+    overlapping = [frozenset[str]().union(*(p for p in takers if p & pool)) for pool in takers]
+    for pool in dict.fromkeys([*takers, *overlapping]):
         counts = sum((found for own, found in takers.items() if own <= pool), Counter[int]())
-        room = [
-            max(len(Volumes.of(cluster).supply(pool)[node]) - sum(own <= pool for own in held), 0)
-            for node, held in waiting.items()
-        ]
-        yield Resource([counts[at] for at in range(size)], room)
+        supplies = [volumes.storage.supply(pool)[node] for node in nodes.names]
+        left = {
+            supply: max(len(supply) - sum(n for own, n in held.items() if own and own <= supply), 0)
+            for supply in dict.fromkeys(supplies)
+        }
+        yield Resource([counts[at] for at in range(size)], [left[supply] for supply in supplies])
+        if any(n > 1 and 0 < left[supply] < len(counts) for supply, n in Counter(supplies).items()):
+            # Nodes with the same volumes are a domain. Beside an empty domain, a skew is a limit.
+            numbers = {supply: at for at, supply in enumerate(left)}
+            yield Spread(
+                pods=sorted(counts),
+                domains=np.array([numbers[supply] for supply in supplies], dtype=np.int64),
+                running=[*(max(len(counts) - room, 0) for room in left.values()), 0],
+                max_skew=len(counts),
+            )
 
 
 def _reaches(pod: PodInfo, cluster: Cluster) -> dict[str, ClaimReach]:
     storage = Volumes.of(cluster).storage
     return {key: reach for key in pod.pod.claim_keys if (reach := storage.reach(key))}
-
-
-def _waiting(node: str, cluster: Cluster, *newcomers: PodInfo) -> dict[str, VolumePool]:
-    """The claims of the node's pods that still need a volume."""
-    pods = (*cluster.occupancy.on_node(node), *newcomers)
-    reaches = (entry for pod in pods for entry in _reaches(pod, cluster).items())
-    return {key: reach.pool for key, reach in reaches if reach.pool and reach.needs_pool(node)}
-
-
-def _serves_in_turn(node: str, pod: PodInfo, cluster: Cluster) -> bool:
-    """In kube-scheduler, each claim takes the smallest volume, though a later one may need it."""
-    volumes, reaches, taken = Volumes.of(cluster), _reaches(pod, cluster), set[str]()
-    for key in volumes.storage.smallest_first(reaches):
-        pool = reaches[key].pool
-        free = [name for name in volumes.supply(pool)[node] if name not in taken] if pool else []
-        if not free and reaches[key].needs_pool(node):
-            return False
-        taken.update(free[:1])
-    return True
-
-
-def _has_enough(node: str, pod: PodInfo, cluster: Cluster) -> bool:
-    """Whether each of the pod's claims gets a volume, and no other claim loses its own."""
-    choices = {
-        key: Volumes.of(cluster).supply(pool)[node]
-        for key, pool in _waiting(node, cluster, pod).items()
-    }
-    holders: dict[str, str] = {}
-
-    def serve(key: str, tried: set[str]) -> bool:
-        for volume in sorted(choices[key], key=holders.__contains__):
-            if volume not in tried:
-                tried.add(volume)
-                if volume not in holders or serve(holders[volume], tried):
-                    holders[volume] = key
-                    return True
-        return False
-
-    unserved = {key for key in choices if not serve(key, set())}
-    return unserved.isdisjoint(pod.pod.claim_keys) and _serves_in_turn(node, pod, cluster)

@@ -316,6 +316,66 @@ class TestConstraints:
         ]
         assert "has no volume left" in decide([four], cluster, zoned(FOUR)).refusal
 
+    @staticmethod
+    def database(replicas, name="db", **spec):
+        claims = [claim("d", storageClassName="local")]
+        template = member(name, talks=name, **spec)
+        return workload(
+            template, replicas=replicas, kind="StatefulSet", volumeClaimTemplates=claims
+        )
+
+    @staticmethod
+    def in_zones(zones):
+        disks = (
+            volume(f"pv{n}", key=ZONE, at=z, storageClassName="local") for n, z in enumerate(zones)
+        )
+        return [*hosts(FOUR), storage_class("local"), *disks]
+
+    def test_a_free_volume_that_several_nodes_reach_serves_one_replica(self):
+        decision = decide([self.database(3)], self.in_zones("abb"), zoned(FOUR))
+        assert sorted(node[0] for node in decision.placements.values()) == ["a", "b", "b"]
+        assert "has no volume left" in decide([self.database(3)], self.in_zones("ab")).refusal
+
+    @pytest.mark.parametrize(("zones", "home"), [("aabbb", "b"), ("aaabb", "a")])
+    def test_replicas_that_share_a_zone_go_to_the_one_with_enough_volumes(self, zones, home):
+        together = self.database(3, affinity=near(term(ZONE, {"app_ad": "shop"})))
+        decision = decide([together], self.in_zones(zones), zoned(FOUR))
+        assert [node[0] for node in decision.placements.values()] == [home] * 3
+
+    def test_a_free_volume_serves_one_application(self):
+        one, other = (
+            member(name, labels={"app_ad": name}, volumes=mounting(name)) for name in ("x", "y")
+        )
+        claims = [claim(name, storageClassName="local") for name in "xy"]
+        found = decisions([one, other, *claims], self.in_zones("a"))
+        assert [decision.fits for decision in found] == [True, False]
+
+    @pytest.mark.parametrize("first", ["x", "y"])
+    def test_no_pod_goes_where_it_would_take_the_only_volume_of_another(self, first):
+        """`x` could use the large volume too, but kube-scheduler gives it the smallest."""
+        large = volume("large", at="a1", storageClassName="local")
+        large["spec"]["capacity"] = {"storage": "50Gi"}
+        pods = [
+            member(
+                name,
+                labels={"id": str(int(name != first))},
+                volumes=mounting(name),
+                nodeSelector={HOST: at},
+            )
+            for name, at in {"x": "a1", "y": "a2"}.items()
+        ]
+        manifests = [*pods, *(claim(name, storageClassName="local") for name in "xy")]
+        assert "has no volume left" in decide(manifests, [*self.in_zones("a"), large]).refusal
+        large["spec"]["capacity"] = {"storage": "2Gi"}
+        assert decide(manifests, [*self.in_zones("a"), large]).fits
+
+    def test_pods_that_share_a_claim_reach_the_same_free_volume(self):
+        shared = {"mode": "ReadWriteMany", "storageClassName": "local"}
+        disks = [volume(zone, key=ZONE, at=zone, **shared) for zone in "ab"]
+        pods = [member(z, volumes=mounting("d"), nodeSelector={ZONE: z}) for z in "ab"]
+        decision = decide([*pods, claim("d", **shared)], [*self.in_zones(""), *disks])
+        assert "has no volume left" in decision.refusal
+
     def test_an_unknown_claim_is_told(self):
         decision = decide([member("a", volumes=mounting("data"))], hosts("a1"))
         assert "default/data" in messages(decision, "UnknownVolume")[0]

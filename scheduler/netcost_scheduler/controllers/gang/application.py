@@ -138,6 +138,7 @@ class WaitingApplication:
         if self.state not in (GangState.REFUSED, GangState.SCALING_UP):
             self._enter(GangState.SEARCHING)
         freed, evictions = self.hints.freed, self.queue.evictions
+        revision = self.verdicts.context.revision
         decision = await self.decider.decide(gathering, offers, policy)
         plan = GangPlan.decided(gathering, decision, now=clock.now())
 
@@ -155,12 +156,13 @@ class WaitingApplication:
         # 6. When those ahead have had their look, nominate its pods.
         await self.queue.wait_for_turn(self.identity, freed=freed)
         if not decision.evict or await self.queue.may_evict(self.identity, since=evictions):
-            self._adopt(plan, decision, gathering)
+            self._adopt(plan, decision, gathering, revision)
 
-    def _adopt(self, plan: GangPlan, decision: Decision, gathering: Gathering) -> None:
-        """During the search, others may have got the same room. They must not see it overbooked."""
+    def _adopt(self, plan: GangPlan, decision: Decision, gathering: Gathering, since: int) -> None:
+        """During the search, others may have got the same room or volumes. None is overbooked."""
         binder = self._nominate(plan)
-        lost, preemption = binder.lost(), binder.preemption
+        short = self.verdicts.without_volume(binder.nominations.values(), since=since)
+        lost, preemption = {*binder.lost(), *short}, binder.preemption
         if preemption.objection or (lost and preemption.pods):
             self._release()
         elif lost and self._failures < _FAILURES_IN_A_ROW:

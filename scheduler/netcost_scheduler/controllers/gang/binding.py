@@ -88,7 +88,9 @@ class Binder:
             current, node = self.objects.pod(planned.key), self.plan.places[planned.key].node
             is_it = current and planned.metadata.uid in ("", current.metadata.uid)
             waits = is_it and current and current.waiting
-            nomination = Nomination(current if current and waits else planned, node, self, uids)
+            pod = current if current and waits else planned
+            claims = [*filter(None, map(self.plan.expected_claims.get, planned.claim_keys))]
+            nomination = Nomination(pod, node, self, uids, claims)
             self.nominations[planned.key] = nomination
             if waits or not (current or nomination.uid):
                 self.cluster.nominate(nomination)

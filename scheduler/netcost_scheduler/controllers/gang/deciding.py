@@ -112,4 +112,5 @@ class Decider:
 def inventory_for(gathering: Gathering, context: OptionalInformers) -> Inventory:
     """Groups and jobs say how many pods a victim needs."""
     jobs = (job for found in context.owners.values() for job in found.values())
-    return context.inventory([*gathering.expected_claims, *context[PodGroup].values(), *jobs])
+    claims = *context.nominated_claims(), *gathering.expected_claims
+    return context.inventory([*claims, *context[PodGroup].values(), *jobs])

@@ -37,6 +37,7 @@ class GangPlan:
         going: Collection[str],
     ) -> None:
         self.application, self.made_at = gathering.application, made_at
+        self.expected_claims = {claim.key: claim for claim in gathering.expected_claims}
         self.going = going
         """The UIDs of the pods that have to go first."""
         self.considered = {pod.metadata.uid for pod in gathering.waiting}

@@ -11,6 +11,8 @@ from functools import lru_cache
 from netcost.model.objects import Pod, PodAffinityTerm
 from netcost.model.storage import PersistentVolumeClaim
 from netcost_scheduler.cache.cluster import Cluster
+from netcost_scheduler.cache.free_volumes import FreeVolumes
+from netcost_scheduler.cache.nominations import Nomination
 from netcost_scheduler.cache.storage import Storage
 from netcost_scheduler.controllers.pending import PendingPod, PendingPods
 from netcost_scheduler.framework.plugin import BY_NETCOST
@@ -112,6 +114,31 @@ class Verdicts:
     def lacks_volume(self, pod: Pod) -> bool:
         claims = map(self.context[PersistentVolumeClaim].get, pod.claim_keys)
         return any(claim and not claim.spec.volume_name for claim in claims)
+
+    def without_volume(self, planned: Collection[Nomination], *, since: int) -> list[Nomination]:
+        """Those of a new plan whose free volumes went to others during its search.
+
+        `since` is the revision that the context had before the search.
+        """
+        cluster, context = self.cluster, self.context
+        own = [
+            x
+            for x in filter(cluster.honours, planned)
+            if x.expected_claims or self.lacks_volume(x.pod)
+        ]
+        keys = {x.pod.key for x in own}
+        others = (x for key, x in cluster.nominations.items() if key not in keys)
+        if not own or (since == context.revision and not any(x.pod.claim_keys for x in others)):
+            return []
+        objects = context.inventory(context.nominated_claims())
+        unbound = Storage(objects, {}).unbound_claims
+        users = {pod.key: pod for key in unbound for pod in cluster.occupancy.using_claim(key)}
+        # Only their nodes, since kube-scheduler's calls wait for this.
+        nodes = {x.node: cluster.nodes[x.node] for x in users.values() if x.node in cluster.nodes}
+        storage, rivals = Storage(objects, nodes), [users[key] for key in users if key not in keys]
+        before = FreeVolumes(storage, rivals).unserved()
+        after = FreeVolumes(storage, [*rivals, *(cluster.pods[x.pod.key] for x in own)]).unserved()
+        return own if after - before else []
 
     def _unusable_claims(self, pod: Pod) -> list[str]:
         if not pod.claim_keys:

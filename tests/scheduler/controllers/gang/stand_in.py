@@ -10,9 +10,11 @@ import msgspec
 
 from netcost.model.inventory import KINDS
 from netcost.model.objects import Node, Pod, PodStatus
+from netcost.model.workloads import StatefulSet
 from netcost_scheduler import clock
 from netcost_scheduler.cache.cluster import Cluster
 from netcost_scheduler.controllers.gang.annotation import Signer
+from netcost_scheduler.controllers.gang.deciding import inventory_for
 from netcost_scheduler.controllers.gang.scheduler import GangScheduler
 from netcost_scheduler.controllers.pending import PendingPods
 from netcost_scheduler.kube.context import OptionalInformers
@@ -47,7 +49,8 @@ class Kubernetes:
             data = manifest | {"metadata": manifest["metadata"] | {"uid": str(next(self._uids))}}
             if data["kind"] == "Pod":
                 data.setdefault("status", {"conditions": [CROWDED]})
-            self._put(msgspec.convert(data, KINDS[data["kind"]].type))
+            kind = StatefulSet if data["kind"] == "StatefulSet" else KINDS[data["kind"]].type
+            self._put(msgspec.convert(data, kind))
 
     def delete(self, name):
         self._watches[Pod]._remove(self.objects.pop(name).key)
@@ -122,7 +125,7 @@ class Kubernetes:
         (decision,) = plan(
             self.cluster.still(afresh=[found.pod for found in gathering.application.members]),
             [gathering.application],
-            objects=self.gangs.context.inventory(()),
+            objects=inventory_for(gathering, self.gangs.context),
             profile=profile_of(),
             clock=clock.now,
             offers=offers,

@@ -4,12 +4,21 @@ import msgspec
 import pytest
 
 from netcost.errors import NetcostError, RefusedError
+from netcost.model.labels import ZONE
 from netcost.model.policies import TASPolicy
 from netcost_scheduler.cache.nominations import Nomination
 from netcost_scheduler.cache.telemetry import POLICY_LABEL, Series, TasPolicy
 from tests.scheduler.builders import as_pod, pod
 from tests.scheduler.controllers.gang.stand_in import Kubernetes
-from tests.scheduler.planner.builders import hosts, member
+from tests.scheduler.planner.builders import (
+    claim,
+    hosts,
+    member,
+    mounting,
+    storage_class,
+    volume,
+    workload,
+)
 from tests.scheduler.plugins.builders import policy, strategy
 from tests.support import eventually
 
@@ -35,6 +44,46 @@ async def test_room_that_went_to_another_during_the_search_is_never_overbooked()
     async with kube.scheduler():
         await eventually(lambda: kube.passes("web", "a1", "a2") == ["a2"])
     assert booked == [1000, 1000]
+
+
+def with_a_volume(name, node, *, replicas=1):
+    """An application whose first pod waits for `node`. Its StatefulSet has yet to make the rest."""
+    labels = {"app_ad": name, "nb_pods": str(replicas), "update": "False"}
+    template = member(name, labels=labels, nodeSelector={"kubernetes.io/hostname": node})
+    wanted = claim("d", storageClassName="local")
+    first = member(
+        f"{name}-0",
+        labels=template["metadata"]["labels"],
+        **template["spec"],
+        volumes=mounting(f"d-{name}-0"),
+    )
+    first["metadata"]["ownerReferences"] = [
+        {"kind": "StatefulSet", "name": name, "controller": True}
+    ]
+    return [
+        workload(template, kind="StatefulSet", replicas=replicas, volumeClaimTemplates=[wanted]),
+        claim(f"d-{name}-0", storageClassName="local"),
+        first | {"status": {}},
+    ]
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("at_once", [True, False])
+async def test_two_plans_never_count_on_one_free_volume(replicas, at_once):
+    free = [volume(f"pv{n}", key=ZONE, at="a", storageClassName="local") for n in range(replicas)]
+    kube = Kubernetes(*hosts("a1 a2"), storage_class("local"), *free)
+    async with kube.scheduler():
+        kube.add(*with_a_volume("x", "a1", replicas=replicas))
+        kube.passes("x-0", "a1")
+        if not at_once:
+            await eventually(lambda: kube.cluster.nominations)
+        kube.add(*with_a_volume("y", "a2"))
+        kube.passes("y-0", "a2")
+        (refusal, *_) = await eventually(lambda: kube.told("ApplicationDoesNotFit"))
+        assert "y-0" in refusal
+        assert "has no volume left" in refusal
+        assert sorted(kube.cluster.nominations) == [f"default/x-{n}" for n in range(replicas)]
+        assert kube.searches == 2 + at_once
 
 
 @pytest.mark.slow
