@@ -44,8 +44,9 @@ def spike_delay(latency: Latency) -> float:
 
 
 def gpu_utilization(node: MeasuredNode) -> float:
-    """The mean over a node's GPUs. One that cannot be read counts as fully busy."""
-    busy = [1.0 if gpu.utilization_ratio is None else gpu.utilization_ratio for gpu in node.gpus]
+    """The mean over a node's GPUs. One that cannot be read counts as busy as the node's CPU."""
+    cpu = node.cpu.latest if node.cpu else 1.0
+    busy = [cpu if gpu.utilization_ratio is None else gpu.utilization_ratio for gpu in node.gpus]
     return sum(busy) / len(busy) if busy else 0.0
 
 

@@ -74,7 +74,7 @@ def test_the_table_is_ordered_by_zone_and_marks_each_state(netcost, cluster):
 
 
 @pytest.mark.parametrize(
-    ("metric", "row"), [("rtt", "0.20 12.0"), ("loss", "1.00 ~0"), ("cost", "1.57 25.9")]
+    ("metric", "row"), [("rtt", "0.20 12.0"), ("loss", "1.00 ~0"), ("cost", "1.27 25.9")]
 )
 def test_each_metric_has_its_own_values(netcost, cluster, metric, row):
     out = netcost("matrix", "--from", cluster, "--metric", metric).out

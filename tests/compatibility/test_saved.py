@@ -37,7 +37,10 @@ def test_a_snapshot_of_format_1_loses_nothing():
 
 
 def test_a_snapshot_of_format_1_and_its_model_mean_the_same():
-    matrix = Network(Snapshot.from_json((SAVED / "snapshot.json").read_bytes())).matrix()
+    # The release took a GPU that tells no utilisation for fully busy.
+    text = (SAVED / "snapshot.json").read_bytes()
+    text = text.replace(b'"utilization_ratio":null', b'"utilization_ratio":1')
+    matrix = Network(Snapshot.from_json(text)).matrix()
     then = json.loads((SAVED / "matrix.json").read_text())
     assert [[State(x).name.lower() for x in row] for row in matrix.state] == then["state"]
     for field in "rtt_seconds", "cost_seconds":

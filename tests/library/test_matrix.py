@@ -117,13 +117,12 @@ def test_two_strangers_are_not_taken_for_one_node():
 
 
 @pytest.mark.parametrize(
-    "unmeasured",
-    [node("b"), node("b", cpu=0, gpus=[Gpu(id="0", vendor="intel")])],
-    ids=["cpu", "gpu"],
+    ("cpu", "vendors", "factor"), [(None, [], 2), (0.2, [], 1.2), (0.2, ["intel"], 1.4)]
 )
-def test_load_that_is_unknown_counts_as_full(unmeasured):
-    taken = snapshot([node("a", cpu=0.1), unmeasured], [link("ab", 0.01)])
-    assert cell(taken, "ab").cost_seconds.item() == pytest.approx(0.02)
+def test_unknown_cpu_counts_as_full_and_an_unread_gpu_as_the_cpu(cpu, vendors, factor):
+    target = node("b", cpu=cpu, gpus=[Gpu(id="0", vendor=vendor) for vendor in vendors])
+    taken = snapshot([node("a", cpu=0.1), target], [link("ab", 0.01)])
+    assert cell(taken, "ab").cost_seconds.item() == pytest.approx(0.01 * factor)
 
 
 @given(

@@ -103,7 +103,7 @@ def _gpus(links: RecentLinks, _: Mask) -> Outcome:
     if errors := _errors(links, "nvml", "dcgm", "drm"):
         return failed(
             "gpus",
-            f"GPUs cannot be read on {listed(sorted(errors))}, and count as fully busy",
+            f"GPUs cannot be read on {listed(sorted(errors))}, so their load is only estimated",
             nodes=errors,
             evidence=_quoted(errors),
             remedy="For NVIDIA GPUs run dcgm-exporter, or set the chart's probe.nvml.enabled or "

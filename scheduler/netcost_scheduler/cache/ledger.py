@@ -32,13 +32,14 @@ class Sum(IntEnum):
     MEMORY_REQUESTS = 5
     CPU_LIMITS = 6
     MEMORY_LIMITS = 7
+    GPU_REQUESTS = 8
 
-    RECENT_CPU = 8
-    RECENT_MEMORY = 9
-    RECENT_GPUS = 10
-    RECENT_HINTED_LIMITS = 11
-    RECENT_HINTED_REQUESTS = 12
-    RECENT_SILENT_CONTAINERS = 13
+    RECENT_CPU = 9
+    RECENT_MEMORY = 10
+    RECENT_GPUS = 11
+    RECENT_HINTED_LIMITS = 12
+    RECENT_HINTED_REQUESTS = 13
+    RECENT_SILENT_CONTAINERS = 14
 
 
 _SIZE = slice(Sum.CPU_CAPACITY, Sum.CPU_REQUESTS)
@@ -154,7 +155,7 @@ class Ledger:
 
 def _bound_share(pod: PodInfo) -> Floats:
     amounts = pod.requests[CPU], pod.requests[MEMORY], pod.limits[CPU], pod.limits[MEMORY]
-    return np.array(amounts, dtype=np.float64)
+    return np.array((*amounts, count_gpus(pod.requests)), dtype=np.float64)
 
 
 def _recent_share(pod: PodInfo) -> Floats:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from netcost.caching import cached_property
 from netcost.model.measurements import EXPIRY_SECONDS, Gpu, Latency, Load
 from netcost.model.snapshot import MeasuredNode, Snapshot
-from netcost.network.cost import gpu_utilization
 from netcost.network.pairs import Floats, Indices
 from netcost.network.settled import SettlingNetwork
 from netcost_scheduler.cache.measured_nodes import MeasuredNodes
@@ -32,6 +31,8 @@ class Reading(IntEnum):
     MEMORY = 2
     MEMORY_DEVIATION = 3
     GPU = 4
+    """What the GPUs that tell their utilisation add to the mean over all."""
+    UNREAD_GPUS = 5
 
 
 class Measurements:
@@ -166,8 +167,10 @@ def _readings(node: MeasuredNode) -> list[float]:
         # The mean alone would take minutes to show a spike; the last sample alone forgets one.
         return [max(load.mean, load.latest), load.deviation] if load else [math.nan, math.nan]
 
-    gpu = gpu_utilization(node) if node.gpus else math.nan
-    return [*level_and_deviation(node.cpu), *level_and_deviation(node.memory), gpu]
+    told = [gpu.utilization_ratio for gpu in node.gpus if gpu.utilization_ratio is not None]
+    count = len(node.gpus) or math.nan
+    gpus = sum(told) / count, 1 - len(told) / count
+    return [*level_and_deviation(node.cpu), *level_and_deviation(node.memory), *gpus]
 
 
 def _ages(snapshot: Snapshot) -> Iterator[float]:

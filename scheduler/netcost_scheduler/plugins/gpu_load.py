@@ -72,7 +72,7 @@ class GpuLoad(Plugin, frozen=True, kw_only=True):
         required = self._requirements(pod.info)
         packs, shares = required.strategy == "pack", []
         if required.score_by != "memory":
-            shares.append(_busy(nodes, cluster, strictly=packs))
+            shares.append(_busy(nodes))
         if required.score_by != "utilization":
             shares.append(self._memory_taken(pod, nodes, cluster))
         used = np.clip(shares, 0, 1)
@@ -125,9 +125,10 @@ class GpuLoad(Plugin, frozen=True, kw_only=True):
         return taken
 
 
-def _busy(nodes: Candidates, cluster: Cluster, *, strictly: bool) -> Floats:
-    """An unreadable GPU counts as busy, unless being busy would be to the node's advantage."""
-    level = (
-        cluster.metric(GPU_UTILIZATION, nodes.names) if strictly else nodes.readings[Reading.GPU]
-    )
-    return level + ratio(nodes.sums[Sum.RECENT_GPUS], nodes.sums[Sum.GPU_ALLOCATABLE])
+def _busy(nodes: Candidates) -> Floats:
+    """A GPU that tells no utilisation, as under MIG, is as busy as the node's are requested."""
+    sums, unread = nodes.sums, nodes.readings[Reading.UNREAD_GPUS]
+    size = sums[Sum.GPU_ALLOCATABLE]
+    assumed = unread * sums[Sum.GPU_REQUESTS] + (1 - unread) * sums[Sum.RECENT_GPUS]
+    busy = nodes.readings[Reading.GPU] + ratio(assumed, size)
+    return np.where((size > 0) | (unread == 0), busy, np.nan)

@@ -107,6 +107,7 @@ def test_a_pod_that_asks_for_a_gpu_goes_where_gpus_are_idle(rig):
     for name, ratios in {"busy": (0.9, 0.8), "idle": (0, 0.1), "unreadable": (None, None)}.items():
         rig.probes[name].gpus = gpus(*ratios)
     rig.publish()
+    rig.run_peer(pod("tenant", on="unreadable", limits={"nvidia.com/gpu": "1"}))
     assert rig.place(pod("training", limits={"nvidia.com/gpu": "1"})) == "idle"
     assert rig.place(pod("web")) != "idle"
 

@@ -56,17 +56,19 @@ def test_a_clearly_better_node_wins_even_if_it_is_busy_too(plugins, annotations,
 
 
 @pytest.mark.parametrize("resource", ["nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/i915"])
-def test_gpu_load_counts_unreadable_and_just_taken_gpus_as_busy(resource):
+def test_gpu_load_counts_just_taken_gpus_and_unreadable_requested_ones_as_busy(resource):
     nodes = snapshot(
         measured("idle", gpus=gpus(0, 0.2)),
-        measured("half-read", gpus=gpus(0, None)),
+        measured("half-read", gpus=gpus(0.2, None)),
+        measured("unread", gpus=gpus(None, None)),
         measured("unmeasured"),
         measured("just-taken", gpus=gpus(0, 0.2)),
     )
     objects = [node(found.name, resources={resource: "2"}) for found in nodes.nodes]
     objects.append(pod("other", on="just-taken", bound_ago=1, limits={resource: "1"}))
+    objects += [pod(on, on=on, limits={resource: "1"}) for on in ("half-read", "unread")]
     found = scores(judge(pod(limits={resource: "1"}), nodes, *objects), "GpuLoad")
-    assert found == {"idle": 90, "half-read": 50, "just-taken": 40, "unmeasured": 0}
+    assert found == {"idle": 90, "half-read": 65, "unread": 50, "just-taken": 40, "unmeasured": 0}
     assert "GpuLoad" not in judge(pod(), nodes, *objects).weights
 
 

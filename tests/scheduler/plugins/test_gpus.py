@@ -61,18 +61,19 @@ def asking(name="web", count=1, *, on=None, **wishes):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "calm", "mixed"),
+    ("wishes", "calm", "mixed", "unread"),
     [
-        ({}, 90, 40),
-        ({"strategy": "Pack"}, 10, 60),
-        ({"score_by": "memory"}, 25, 100),
-        ({"score_by": "memory", "strategy": "pack"}, 75, 0),
-        ({"score_by": "both"}, 58, 70),
+        ({}, 90, 40, 75),
+        ({"strategy": "Pack"}, 10, 60, 25),
+        ({"score_by": "memory"}, 25, 100, 0),
+        ({"score_by": "memory", "strategy": "pack"}, 75, 0, 0),
+        ({"score_by": "both"}, 58, 70, 38),
     ],
 )
-def test_spreading_and_packing_never_favour_an_unknown_gpu(wishes, calm, mixed):
-    found = scores(judge(asking(**wishes), *NODES, measured=LOAD), "GpuLoad")
-    assert found == {"calm": calm, "mixed": mixed, "unread": 0, "none": 0}
+def test_unknown_utilisation_scores_by_requests_and_unknown_memory_0(wishes, calm, mixed, unread):
+    running = asking("running", 2, on="unread")
+    found = scores(judge(asking(**wishes), *NODES, running, measured=LOAD), "GpuLoad")
+    assert found == {"calm": calm, "mixed": mixed, "unread": unread, "none": 0}
 
 
 @pytest.mark.parametrize(
