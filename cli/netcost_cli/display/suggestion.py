@@ -26,6 +26,7 @@ _Amounts = dict[str, float | None]
 
 _EDGES_SHOWN = 30
 _UNKNOWN = "-"
+_NO_GAIN = "There is no clear gain"
 _SAVED = ("A CALL", "GIB A MONTH", "COST A MONTH")
 _NO_FIGURES = EdgeFigures(math.nan, math.nan)
 _ORIGINS = {
@@ -277,7 +278,8 @@ def _next_step(suggestion: Suggestion, patches: Path | None) -> Text:
             plain("These need no patch, and move with their next rollout. To start that now:"),
             plain(shlex.join(["kubectl", "rollout", "restart", *where, *names]), "bold"),
         ]
-    nothing = "There is no clear gain, so there are no patches. Nothing was changed."
+    why = "The callers only need to reconnect" if suggestion.needs_reconnects else _NO_GAIN
+    nothing = f"{why}, so there are no patches. Nothing was changed."
     return Text("\n").join(lines or [plain(nothing, "bold")])
 
 

@@ -4,9 +4,11 @@ An edge's time is `requests * (rtt + spike_delay + loss * retransmit_timeout) + 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec import structs
 
 from netcost.model.traffic import known_sum
 from netcost_scheduler.cache.closeness import closeness_of, zones_of
@@ -60,7 +62,10 @@ class Figures(NamedTuple):
 
     @staticmethod
     def of(calls: Sequence[Call], cluster: Cluster, present: Cluster | None = None) -> "Figures":
-        """An edge that is placed and routed as in `present` crosses zones as was measured."""
+        """An edge that is placed and routed as in `present` crosses zones as was measured.
+
+        One that ignores its routing does so only in `present`, since its callers are to reconnect.
+        """
         graphs = [_graph(call, cluster) for call in calls]
         edges = [_figures(graph, cluster) for graph in graphs]
         for at, call in enumerate(calls):
@@ -68,7 +73,11 @@ class Figures(NamedTuple):
             is_measured = present and _layout(call, cluster) == _layout(call, present)
             if is_measured and volume and across is not None:
                 # By way of a NodePort, a byte may cross twice.
-                edges[at] = edges[at]._replace(cross_zone_ratio=min(across / volume, 1))
+                measured = edges[at]._replace(cross_zone_ratio=min(across / volume, 1))
+                if not (unrouted := _partly_unrouted(call, edges[at], measured, cluster)):
+                    edges[at] = measured
+                elif cluster is present:
+                    edges[at] = unrouted
 
         def crossing(weights: list[float]) -> float | None:
             across = sum(w * edge.cross_zone_ratio for w, edge in zip(weights, edges, strict=True))
@@ -96,21 +105,44 @@ def unused_routing(calls: Sequence[Call], measured: Figures, cluster: Cluster) -
     names = [
         " -> ".join(end.title(call.flow.source.namespace) for end in call.flow[:2])
         for call, edge in zip(calls, measured.edges, strict=True)
-        if closeness_of(call.peer, call.flow.source.namespace, cluster)
-        and edge.cross_zone_ratio
-        > _figures(_graph(call, cluster), cluster).cross_zone_ratio + _UNEXPLAINED_RATIO
+        if _partly_unrouted(call, _figures(_graph(call, cluster), cluster), edge, cluster)
     ]
     if names:
         yield Event(
             Reason.ROUTING_UNUSED,
-            f"more calls of {some(names)} cross zones than `trafficDistribution` would send, so "
-            "their network time reads too low. Open connections keep their replica: if this "
-            "lasts over five minutes, restart the callers, unless they bypass kube-proxy",
+            f"more calls of {some(names)} cross zones than `trafficDistribution` would send. Open "
+            "connections keep their replica: if this lasts over five minutes, restart the callers "
+            "to get what is reachable, unless they bypass kube-proxy",
         )
+
+
+def with_routing(cluster: Cluster, values: Mapping[str, str]) -> Cluster:
+    """A copy whose Services, by their keys, have these values of `trafficDistribution`."""
+    routed = cluster.copy()
+    for key, value in values.items():
+        if service := cluster.directory.service(key):
+            spec = structs.replace(service.spec, traffic_distribution=value)
+            routed.put_service(structs.replace(service, spec=spec))
+    return routed
 
 
 def known(value: float) -> float | None:
     return None if math.isnan(value) else value
+
+
+def _partly_unrouted(
+    call: Call, routed: EdgeFigures, measured: EdgeFigures, cluster: Cluster
+) -> EdgeFigures | None:
+    """With as many calls going to any replica as explain what crosses zones. None if few do."""
+    if not (excess := measured.cross_zone_ratio - routed.cross_zone_ratio) > _UNEXPLAINED_RATIO:
+        return None
+    services = cluster.directory.services_for(call.peer, call.flow.source.namespace)
+    plain = with_routing(cluster, {service.key: "" for service in services})
+    even = _figures(_graph(call, plain), plain)
+    if not (most := even.cross_zone_ratio - routed.cross_zone_ratio) > 1e-9:
+        return None
+    seconds = routed.seconds + min(excess / most, 1) * (even.seconds - routed.seconds)
+    return measured._replace(seconds=seconds)
 
 
 def _layout(call: Call, cluster: Cluster) -> object:

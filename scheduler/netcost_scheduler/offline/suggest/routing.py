@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from netcost.model.objects import Service
 from netcost.model.routing import (
@@ -72,16 +71,6 @@ class _Harm(NamedTuple):
 
     service: str
     reason: str
-
-
-def with_routing(cluster: Cluster, values: Mapping[str, str]) -> Cluster:
-    """A copy whose Services, by their keys, have these values of `trafficDistribution`."""
-    routed = cluster.copy()
-    for key, value in values.items():
-        if service := cluster.directory.service(key):
-            spec = replace(service.spec, traffic_distribution=value)
-            routed.put_service(replace(service, spec=spec))
-    return routed
 
 
 class Router:

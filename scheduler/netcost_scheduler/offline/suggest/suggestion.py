@@ -24,8 +24,8 @@ from netcost_scheduler.cache.traffic import use_traffic
 from netcost_scheduler.events import Event, Reason
 from netcost_scheduler.offline.suggest import declaring
 from netcost_scheduler.offline.suggest.calls import Calls, owner_of, pods_of
-from netcost_scheduler.offline.suggest.figures import Figures, unused_routing
-from netcost_scheduler.offline.suggest.routing import Router, Routing, with_routing
+from netcost_scheduler.offline.suggest.figures import Figures, unused_routing, with_routing
+from netcost_scheduler.offline.suggest.routing import Router, Routing
 from netcost_scheduler.offline.suggest.running import Manifest, Running
 from netcost_scheduler.planner.graph import MAX_PAIRS, TooManyPairsError
 from netcost_scheduler.planner.layout import Layout, LayoutPlanner
@@ -80,6 +80,10 @@ class Suggestion:
     def needs_label(self) -> bool:
         """The default scheduler's next rollout may leave zones uneven, and undo the routing."""
         return self.can_hand_over and bool(self.routing.advised) and not self.patched
+
+    @property
+    def needs_reconnects(self) -> bool:
+        return any(event.reason is Reason.ROUTING_UNUSED for event in self.events)
 
     @property
     def gain(self) -> float | None:
@@ -255,7 +259,7 @@ class _Placement:
 
     def _refused(self, why: str) -> Suggestion:
         so_far = self.so_far
-        if so_far.routing.advised:
+        if so_far.routing.advised or so_far.needs_reconnects:
             return replace(so_far, events=[*so_far.events, Event(Reason.NO_GAIN, why)])
         redundancy = {key: BeforeAndAfter(now, None) for key, (now, _) in so_far.redundancy.items()}
         return replace(so_far, refusal=why, reachable=None, redundancy=redundancy)

@@ -125,6 +125,20 @@ def test_routing_that_open_connections_ignore_is_named(advise, routing, api, acr
     assert ("web -> api" in notices(found).get("RoutingUnused", "")) == is_named
 
 
+@pytest.mark.parametrize("part", [1, 0.5])
+@pytest.mark.parametrize("fields", [{}, FIXED])
+def test_calls_that_ignore_routing_cost_and_save_as_unrouted_ones_do(advise, part, fields):
+    objects = [*running("web", *EVEN, **fields), *running("api", *EVEN, **fields)]
+    unrouted = advise([*objects, service("api")], traffic(counted("web", "api")))
+    objects.append(service("api", trafficDistribution=BY_ZONE))
+    found = advise(objects, traffic(counted("web", "api", across=part * 2 / 3)))
+    assert found["reachable"] == unrouted["reachable"]
+    assert found["present"]["cross_zone_bytes_ratio"] == pytest.approx(part * 2 / 3)
+    for key, saved in unrouted["gains"]["routing"].items():
+        assert found["gains"]["routing"][key] == pytest.approx(part * saved)
+        assert saved > 0
+
+
 @pytest.mark.parametrize(
     ("version", "value"),
     [
