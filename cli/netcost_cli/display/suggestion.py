@@ -259,7 +259,7 @@ def _next_step(suggestion: Suggestion, patches: Path | None) -> Text:
         arguments = shlex.join([*where, "-k", str(patches)])
         effect = "restart the workloads" if suggestion.patched else "route; no pod restarts"
         lines = [
-            plain("Nothing was changed. Check first that the patches would undo no later change:"),
+            plain("Nothing was changed. To see what the patches change:"),
             plain(f"kubectl diff {arguments}", "bold"),
             plain(f"To {effect}:"),
             plain(f"kubectl apply {arguments}", "bold"),

@@ -85,7 +85,15 @@ def test_the_patches_leave_a_layout_that_no_one_pod_gains_by_leaving(stage, tmp_
     # What others changed since the last apply must outlive the next.
     drift = {"revisionHistoryLimit": 3, "strategy": {"rollingUpdate": {"maxSurge": 2}}}
     stage.request("PATCH", f"{PATHS['Deployment']}/web", {"spec": drift})
-    before = deployments(stage)
+
+    def at_rest():
+        """The patches are refused if a status changes after `suggest` has read it."""
+        found = deployments(stage)
+        states = [(x["metadata"]["generation"], x["status"]) for x in found.values()]
+        rests = (x.get("observedGeneration") == n and x.get("availableReplicas") for n, x in states)
+        return all(rests) and found
+
+    before = wait_for(at_rest, "the Deployments' status")
     suggestion = suggest(stage, tmp_path)
     assert {n: d["spec"] for n, d in deployments(stage).items()} == {
         n: d["spec"] for n, d in before.items()
@@ -103,6 +111,7 @@ def test_the_patches_leave_a_layout_that_no_one_pod_gains_by_leaving(stage, tmp_
         assert template["spec"]["schedulerName"] == "netcost-scheduler"
         template["spec"]["schedulerName"] = earlier["spec"]["schedulerName"]
         assert found["spec"] == before[name]["spec"]
+    stage.control_plane.apply(deployment("cache"))  # Its owner can still apply it.
 
 
 def stored(stage):

@@ -31,7 +31,10 @@ _OWN_METADATA = ("labels", "annotations", "finalizers")
 
 
 def live_copy(live: Exact, namespace: str) -> Exact:
-    """The fields that were last applied, with the values that they have now."""
+    """The fields that were last applied, with the values that they have now.
+
+    Those would undo a later change, so its `resourceVersion` makes the API server refuse it then.
+    """
     kind, name = live["kind"], live["metadata"].get("name")
     annotations = convert(live, KubeObject, origin=f"{kind} {name}").metadata.annotations
     try:
@@ -46,6 +49,8 @@ def live_copy(live: Exact, namespace: str) -> Exact:
     }
     copy: Exact = _in_shape(live, shape, "", {"ports": "port"} if is_service else _MERGE_KEYS)
     (copy["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
+    if version := live["metadata"].get("resourceVersion"):
+        copy["metadata"]["resourceVersion"] = version
     return {
         "apiVersion": api_version(kind),
         "kind": kind,

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from netcost.model.labels import ZONE
+from netcost_cli.demo.processes import CommandError
 from tests.scheduler.offline.suggest.builders import MATRIX, NODES, running, service
 
 pytestmark = pytest.mark.slow
@@ -51,6 +52,18 @@ def test_routing_changes_one_field_and_later_runs_keep_it(control_plane, netcost
         assert advised("web,api,10") == {}
         return
     value = "PreferSameZone" if minor >= 34 else "PreferClose"
+
+    # A release that comes between the advice and its apply is not undone.
+    released = {"apiVersion": "v1"} | service("api", type="LoadBalancer", ports=PORTS)
+    released["spec"]["selector"] |= {"app": "next"}
+    advised("web,api,10")
+    control_plane.apply(released)
+    with pytest.raises(CommandError, match="the object has been modified"):
+        control_plane.kubectl("apply", "-n", "shop", "-k", out)
+    assert specs()["Service", "api"]["selector"] == {"app": "next"}
+    released["spec"]["selector"] |= {"app": "api"}
+    control_plane.apply(released)
+
     for rows, name in ("web,api,10", "api"), ("web,api,10\napi,db,10", "db"):
         assert advised(rows) == {f"shop/{name}": value}
         control_plane.kubectl("apply", "-n", "shop", "-k", out)
@@ -59,3 +72,6 @@ def test_routing_changes_one_field_and_later_runs_keep_it(control_plane, netcost
     assert advised(rows) == {}
     # An overlay that lists the component still gets the first run's patch.
     assert (out / "routing/kustomization.yaml").read_text().count(value) == 2
+    # The owner's next apply removes the `resourceVersion` from what was last applied.
+    control_plane.apply(released)
+    assert "trafficDistribution" not in specs()["Service", "api"]

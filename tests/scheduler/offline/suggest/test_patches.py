@@ -86,7 +86,12 @@ def test_the_live_copy_has_what_was_last_applied_with_todays_values(suggest, tmp
     }
     suggest([web, *rest], "--patches", tmp_path / "out", traffic=TRAFFIC)
     found = built(tmp_path / "out")
-    assert found["web"]["metadata"] == {"name": "web", "namespace": "shop", "labels": {"team": "x"}}
+    assert found["web"]["metadata"] == {
+        "name": "web",
+        "namespace": "shop",
+        "labels": {"team": "x"},
+        "resourceVersion": "7",
+    }
     assert found["web"]["spec"].keys() == {"replicas", "template"}
     assert found["web"]["spec"]["replicas"] == 1
     assert found["web"]["spec"]["template"]["spec"]["containers"] == [
