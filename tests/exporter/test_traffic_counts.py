@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from itertools import pairwise
 from types import SimpleNamespace
 
 import msgspec
@@ -9,6 +10,7 @@ import pytest
 
 from netcost.errors import RefusedError
 from netcost.model.edges import NODE, OUTSIDE_CLUSTER, UNKNOWN
+from netcost.model.second_networks import ATTACHMENTS, UNSEEN_REASON
 from netcost.model.traffic_protocol import (
     OUTSIDE,
     CollectorCall,
@@ -307,6 +309,33 @@ async def test_a_node_is_unseen_until_a_whole_reading_and_when_it_falls_silent(r
     assert reason() == "it is full"
     await call(2)
     assert (reason(), reason(later=60)) == (None, "its traffic collector has stopped reporting")
+
+
+@pytest.mark.parametrize(
+    ("annotations", "limits", "is_unseen"),
+    [
+        ({ATTACHMENTS: "sriov-net"}, {}, True),
+        ({}, {"rdma/hca_shared": "1"}, True),
+        ({}, {"vpc.amazonaws.com/efa": "4"}, True),
+        ({ATTACHMENTS: "[]"}, {"rdma/hca_shared": "0", "nvidia.com/gpu": "1"}, False),
+        ({"k8s.v1.cni.cncf.io/network-status": '[{"default": true}]'}, {}, False),
+    ],
+)
+async def test_a_node_is_unseen_while_a_pod_has_a_second_network(
+    rig, call, annotations, limits, is_unseen
+):
+    def pod(phase):
+        spec = {"nodeName": "app", "containers": [{"resources": {"limits": limits}}]}
+        whole = {"metadata": {"annotations": annotations}, "spec": spec, "status": {"phase": phase}}
+        return msgspec.convert(whole, _Pod)
+
+    tracker = rig.exporter.traffic
+    informers, reasons = Informers(None, tracker._book), []
+    await call(1)
+    for old, new in pairwise([None, pod("Pending"), pod("Running"), pod("Succeeded"), None]):
+        informers._pod_changed(old, new)
+        reasons.append(tracker.unseen(time.monotonic()).get("app"))
+    assert reasons == [UNSEEN_REASON if is_unseen else None] * 2 + [None] * 2
 
 
 async def test_a_collector_of_no_known_node_is_told_to_wait(call):

@@ -40,6 +40,8 @@ class AddressBook:
         """By address."""
         self.pods_on: Counter[str | None] = Counter()
         """How many addresses a node's pods have."""
+        self.second_networks: Counter[str] = Counter()
+        """How many of a node's pods have one."""
         self.listeners: dict[tuple[str, Port], dict[str, End]] = {}
         """The pods on the host's network that declare a node's port, by UID."""
         self.forwarded: Counter[tuple[str | None, Port]] = Counter()
@@ -121,6 +123,7 @@ class AddressBook:
                 self._buckets[bucket_of(address)].remove(address)
                 self.public_networks -= Counter(_public_network(address))
         self.pods_on, self.forwarded = +self.pods_on, +self.forwarded
+        self.second_networks = +self.second_networks
 
     def _tidy_nodes(self, nodes: Container[str]) -> list[str]:
         """An address that no node lists goes the second time, since readings may still have it."""

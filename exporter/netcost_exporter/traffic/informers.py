@@ -17,6 +17,7 @@ from netcost.model.edges import workload_name
 from netcost.model.labels import ROLLOUT_HASH
 from netcost.model.objects import ContainerPort, KubeObject, Metadata, Part, Service, ServiceSpec
 from netcost.model.routing import service_closeness
+from netcost.model.second_networks import ATTACHMENTS, is_fabric
 from netcost.serving import run_together
 from netcost_exporter.traffic.addresses import AddressBook, End, Port
 
@@ -36,7 +37,13 @@ class Replica(NamedTuple):
         return next(filter(None, map(self.labels.get, _REVISIONS)), None)
 
 
+class _Resources(Part, gc=False):
+    limits: dict[str, str] = field(default_factory=dict)
+    """A device must be named here."""
+
+
 class _Container(Part, gc=False):
+    resources: _Resources = field(default_factory=_Resources)
     ports: tuple[ContainerPort, ...] = ()
 
 
@@ -71,6 +78,7 @@ class _Pod(KubeObject):
     workload: str = ""
     is_own: bool = False
     is_ready: bool = False
+    has_second_network: bool = False
 
     def __post_init__(self) -> None:
         whole, spec = self.metadata, self.spec
@@ -89,6 +97,9 @@ class _Pod(KubeObject):
             creation_timestamp=whole.creation_timestamp,
         )
         containers = *spec.containers, *spec.init_containers
+        devices = (name for x in containers for name, n in x.resources.limits.items() if n != "0")
+        is_attached = whole.annotations.get(ATTACHMENTS, "").strip() not in ("", "[]")
+        self.has_second_network = is_attached or any(map(is_fabric, devices))
         spec.containers = tuple(x for x in containers if any(port.host_port for port in x.ports))
         spec.init_containers, spec.node_name = (), sys.intern(spec.node_name)
         # Other phases make no difference here.
@@ -151,6 +162,8 @@ class Informers:
         )
 
     def _pod_changed(self, old: _Pod | None, new: _Pod | None) -> None:
+        self._count_second_networks(old, -1)
+        self._count_second_networks(new, 1)
         if old and new and (old.status, old.workload) == (new.status, new.workload):
             return
         book, now = self._book, time.time()
@@ -169,6 +182,10 @@ class Informers:
                 book.put_node(new.spec.node_name, _usable(new.status.host_addresses), "pods")
             for address in new.addresses:
                 book.give(address, _end(new), pod=new.metadata.uid, since=new.created_at, now=now)
+
+    def _count_second_networks(self, pod: _Pod | None, change: int) -> None:
+        if pod and pod.has_second_network and not pod.has_finished:
+            self._book.second_networks[pod.spec.node_name] += change
 
     def _count_ports(self, pod: _Pod, change: int) -> None:
         listeners = self._book.listeners

@@ -16,6 +16,7 @@ from netcost.model import routing
 from netcost.model.findings import Check, Finding
 from netcost.model.objects import Service
 from netcost.model.phrases import abridged
+from netcost.model.second_networks import unseen_on_pod_network
 from netcost_exporter.pacing import in_turns, in_worker, rest_after
 from netcost_exporter.traffic.informers import Replica
 from netcost_exporter.traffic.ledger import RouteRates
@@ -72,7 +73,10 @@ class Overloads:
                     target = rates.route.target
                     if rates.latest_requests_per_second and target.partition("/")[0] in namespaces:
                         calls[target].append(rates)
-        scene = Scene(calls, tracker.unseen(now).keys(), len(self._nodes), tracker.zone_of)
+        reasons = tracker.unseen(now)
+        scene = Scene(
+            calls, unseen_on_pod_network(reasons, reasons), len(self._nodes), tracker.zone_of
+        )
         return await in_worker(judge, services, informers.replicas(), scene, time.time())
 
 

@@ -10,6 +10,7 @@ from netcost.errors import RefusedError
 from netcost.kube.api import KubeApi
 from netcost.model import labels
 from netcost.model.addresses import parse_probe_address
+from netcost.model.second_networks import UNSEEN_REASON
 from netcost.model.traffic_protocol import ROUTE, CollectorAnswer, CollectorCall, TrafficReading
 from netcost.serving import run_together
 from netcost_exporter.auth import Gatekeeper
@@ -68,7 +69,9 @@ class TrafficTracker:
             return "no traffic collector has reported"
         if self.is_silent(record, now):
             return "its traffic collector has stopped reporting"
-        return record.problem if record.number else "its traffic collector has just started"
+        if not record.number:
+            return "its traffic collector has just started"
+        return record.problem or (UNSEEN_REASON if self._book.second_networks[node] else None)
 
     async def _called(self, request: web.Request) -> web.Response:
         caller = await self._gatekeeper.identify(request.headers.get("Authorization"))

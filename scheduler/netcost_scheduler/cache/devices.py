@@ -1,17 +1,14 @@
 """What a pod asks for that netcost can neither count nor measure, or does not know."""
 
-import re
 from collections.abc import Iterator
 
 from netcost.model.labels import KUBEFLOW_JOB
+from netcost.model.second_networks import is_fabric
 from netcost_scheduler.cache.device_classes import Devices
 from netcost_scheduler.cache.pods import PodInfo
 from netcost_scheduler.events import Event, Reason
 from netcost_scheduler.workloads.grouping import identify
 from netcost_scheduler.workloads.training import job_of
-
-_FABRIC = re.compile(r"rdma|infiniband|mlnx|(?<![a-z])(efa|roce(v2)?|ib)(?![a-z])", re.IGNORECASE)
-"""Operators name these resources freely: `rdma/hca`, `nvidia.com/roce_gdr` and so on."""
 
 
 def device_events(pod: PodInfo, devices: Devices) -> Iterator[Event]:
@@ -26,6 +23,6 @@ def device_events(pod: PodInfo, devices: Devices) -> Iterator[Event]:
             message += "; the job's pods are placed one by one, not all or nothing"
         yield Event(Reason.DEVICES_NOT_PLANNED, message)
     for resource, amount in pod.requests.items():
-        if amount and "/" in resource and _FABRIC.search(resource):
+        if amount and is_fabric(resource):
             message = f"`{resource}`: that fabric was not measured; the nodes' own network was used"
             yield Event(Reason.FABRIC_UNMEASURED, message)

@@ -15,6 +15,7 @@ from netcost.errors import NetcostError, RefusedError
 from netcost.model.decoding import decode_json
 from netcost.model.edges import TrafficEdge
 from netcost.model.objects import Pod
+from netcost.model.second_networks import unseen_on_pod_network
 from netcost.serving import run_together
 from netcost_scheduler.cache.cluster import Cluster
 from netcost_scheduler.cache.traffic import CallHistory, namespace_of
@@ -36,6 +37,7 @@ class _Outline(Struct):
 
     edges: list[Raw]
     unseen_nodes: frozenset[str] = frozenset()
+    unseen_reasons: dict[str, str] = {}
 
 
 @dataclass
@@ -118,6 +120,7 @@ class TrafficPoller:
         self._is_quick = time.monotonic() - began < _FIRST_READING_SECONDS
         await asyncio.sleep(0.001)  # Joining a large answer's parts was a long pause already.
         outline = decode_json(answer, _Outline, origin=origin)
+        unseen = unseen_on_pod_network(outline.unseen_nodes, outline.unseen_reasons)
         edges: dict[str | None, deque[TrafficEdge]] = {name: deque() for name in namespaces}
         async for text in yielding(outline.edges):
             edge = decode_json(text, TrafficEdge, origin=origin)
@@ -128,7 +131,7 @@ class TrafficPoller:
             seconds = min(began - (found.read_at or began - _SHORTEST_SECONDS), _LONGEST_SECONDS)
             # Each edge is freed as it is counted. All at once would be a long pause too.
             own = (edges[name].popleft() for _ in range(len(edges[name])))
-            steps = found.history.add(own, seconds=seconds, unseen=outline.unseen_nodes)
+            steps = found.history.add(own, seconds=seconds, unseen=unseen)
             async for _ in yielding(steps):
                 pass
             found.read_at = began

@@ -9,6 +9,7 @@ from lab import http
 from lab.daemons import flags
 from lab.waiting import wait_for
 from netcost.model.labels import ZONE
+from netcost.model.second_networks import ATTACHMENTS, UNSEEN_REASON
 from netcost.model.traffic_protocol import ROUTE, CollectorCall, PairCount, TrafficReading
 from tests.scheduler.builders import pod
 from tests.scheduler.rig import NETCOST, Rig, start_kube_scheduler
@@ -41,7 +42,8 @@ def rig(control_plane):
     for name in NODES:
         control_plane.add_node(name, labels={ZONE: name[0]})
     for name, (node, address) in RUNNING.items():
-        rig.create(replica(name, on=node, schedulerName="default-scheduler"))
+        fields = {"annotations": {ATTACHMENTS: "storage"}} if node == "a1" else {}
+        rig.create(replica(name, on=node, schedulerName="default-scheduler", **fields))
         status = {"status": {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}}
         control_plane.request("PATCH", f"/api/v1/namespaces/default/pods/{name}/status", status)
     created = time.time()
@@ -76,6 +78,8 @@ def test_a_pod_with_no_annotation_joins_what_it_calls_also_once_the_exporter_is_
         return max(rig.call("prioritize", asking), key=lambda x: x["Score"])["Host"]
 
     wait_for(lambda: favourite() == "c1", "the measured peer to count")
+    seen = http.request("GET", f"{rig.exporter_url}/api/v1/traffic", token=TOKEN)
+    assert seen["unseen_reasons"] == {"a1": UNSEEN_REASON}
     assert rig.place(replica("other-0")) == "b1"
     rig.exporter.stop()
     assert rig.place(replica("web-1")) == "c1"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from netcost.model.edges import NODE, OUTSIDE_CLUSTER, TrafficDocument, TrafficEdge
 from netcost.model.objects import Service
 from netcost.model.routing import calls_by_node
+from netcost.model.second_networks import unseen_on_pod_network
 from netcost.model.traffic import Party, known_sum
 from netcost_scheduler.cache.closeness import zones_of
 from netcost_scheduler.cache.cluster import Cluster
@@ -48,6 +49,9 @@ class Demand:
         measured = self._counted and _measured(self._counted, present)
         streams = measured or _given(calls, present)
         self._streams = [stream for stream in streams if stream.callers != stream.replicas]
+        self._unseen = set[str]()
+        if counted := self._counted:
+            self._unseen = unseen_on_pod_network(counted.unseen_nodes, counted.unseen_reasons)
         down = present.measurements.unheard_nodes
         self._nodes = [name for name, n in present.nodes.items() if n.ready and name not in down]
 
@@ -98,9 +102,8 @@ class Demand:
     def _origins(self, stream: _Stream, cluster: Cluster, busy: Rates) -> Rates:
         keys = sorted(stream.callers)
         now, then = ([each.pods[key].node for key in keys] for each in (self._present, cluster))
-        unseen = self._counted.unseen_nodes if self._counted else ()
         measured: Rates = {}
-        if stream.edge and set(unseen).isdisjoint(now):
+        if stream.edge and self._unseen.isdisjoint(now):
             measured = calls_by_node(stream.edge, now or self._nodes, self._zone)
         if not any(measured.values()):
             measured = Counter(now or self._nodes)

@@ -72,8 +72,8 @@ def _gaps(document: TrafficDocument, namespace: str, cluster: Cluster) -> Iterat
         nodes = sorted({pod.node for pod in pods})
         reason = document.unseen_reasons.get(nodes[0], "it is unseen")
         message = (
-            f"calls from {some(sorted(party.name for party in owners(pods)))} are missing or too "
-            f"low, for lack of the traffic of {some(nodes)} ({nodes[0]}: {reason})"
+            f"calls from {some(sorted(party.name for party in owners(pods)))} may be missing or "
+            f"too low, for lack of the traffic of {some(nodes)} ({nodes[0]}: {reason})"
         )
         yield Event(Reason.TRAFFIC_UNMEASURED, message)
     if document.omitted_edges:

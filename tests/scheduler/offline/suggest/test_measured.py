@@ -149,7 +149,7 @@ def test_with_no_option_the_edges_are_those_that_the_exporter_counted(live):
     assert planned(found) == {"web": {"b1": 1}}
     assert notices(found)["UnknownPeer"].startswith("calls from edge/gateway move no pod")
     assert notices(found)["TrafficUnmeasured"] == (
-        "calls from pg-2, quiet are missing or too low, for lack of the traffic of b2 "
+        "calls from pg-2, quiet may be missing or too low, for lack of the traffic of b2 "
         "(b2: no traffic collector has reported)"
     )
     lines = [" ".join(line.split()) for line in live().splitlines()]
@@ -265,7 +265,7 @@ def test_an_unseen_edge_is_not_idle_and_other_nodes_do_not_matter(suggest, saved
     found = suggest(objects, *saved(edge("web", "db", None), unseen_nodes=["a1", "b2"]))
     assert rates(found) == {("web", "db"): (None, None)}
     assert found["present"]["cross_zone_bytes_per_second"] is None
-    assert "from web are missing" in notices(found)["TrafficUnmeasured"]
+    assert "from web may be missing" in notices(found)["TrafficUnmeasured"]
     found = suggest(objects, *saved(edge("web", "db"), unseen_nodes=["b2"]))
     assert "TrafficUnmeasured" not in notices(found)
     found = suggest(objects, *saved(edge("web", "db"), omitted_edges=7))

@@ -10,6 +10,7 @@ import pytest
 
 from netcost.formats.yaml import format_documents
 from netcost.model.labels import HANDED_OVER, SCHEDULE, ZONE
+from netcost.model.second_networks import UNSEEN_REASON
 from tests.scheduler.builders import node
 from tests.scheduler.offline.suggest.builders import notices, planned, running, service
 from tests.scheduler.traffic import edge, traffic
@@ -211,6 +212,9 @@ def test_a_caller_with_no_request_weighs_as_its_bytes_do(advise, size, is_advise
 def test_a_zone_that_was_not_counted_is_not_taken_for_idle(advise):
     counts = traffic(counted("web", "api", zones={"a": 1}), unseen_nodes=["b1", "c1"])
     assert routes(advise(fixed(), counts)) == {"api": BY_ZONE}
+    # A second network hides no call to a Service, so there the zones are idle.
+    reasons = dict.fromkeys(counts.unseen_nodes, UNSEEN_REASON)
+    assert routes(advise(fixed(), msgspec.structs.replace(counts, unseen_reasons=reasons))) == {}
 
 
 def test_callers_are_as_busy_as_the_new_routing_makes_them(advise):
