@@ -16,6 +16,7 @@ import msgspec
 from netcost.client import read_token
 from netcost.errors import InputError, NetcostError, RefusedError
 from netcost.kube.api import KubeApi
+from netcost_exporter.reader_secret import ReaderSecret
 from netcost_exporter.settings import AccessSettings
 
 _ACCOUNT_PREFIX = "system:serviceaccount:"
@@ -45,8 +46,6 @@ class _TokenReview(msgspec.Struct):
 
 class _Claims(msgspec.Struct):
     exp: float = math.inf
-    sub: str = ""
-    aud: list[str] | str = []
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,9 @@ _READER = Caller("the read token", None)
 class TokenReviewer:
     """Asks the API server whose a token is, and remembers the answer for a while."""
 
-    def __init__(self, api: KubeApi, audience: str | None) -> None:
-        """With no `audience`, tokens must have the API server's own."""
+    def __init__(self, api: KubeApi, audience: str) -> None:
         self._api = api
-        self._audiences = [audience] if audience else []
+        self._audience = audience
         self._reviewing = asyncio.Semaphore(_REVIEWS_AT_ONCE)
         self._known: OrderedDict[bytes, tuple[Caller | None, float, float]] = OrderedDict()
         # Apart, or anyone could push the probes' tokens out with made-up ones.
@@ -131,14 +129,14 @@ class TokenReviewer:
         review = {
             "apiVersion": "authentication.k8s.io/v1",
             "kind": "TokenReview",
-            "spec": {"token": token, "audiences": self._audiences},
+            "spec": {"token": token, "audiences": [self._audience]},
         }
         async with asyncio.timeout(_REVIEW_SECONDS):
             path = "/apis/authentication.k8s.io/v1/tokenreviews"
             answer = await self._api.call("POST", path, body=review)
         status = msgspec.json.decode(answer, type=_TokenReview).status
         name = status.user.username
-        if not (status.authenticated and set(self._audiences) <= set(status.audiences)):
+        if not (status.authenticated and self._audience in status.audiences):
             return None
         if not name.startswith(_ACCOUNT_PREFIX):
             return None
@@ -157,7 +155,7 @@ def _account(username: str) -> str:
 
 
 def _claims(token: str) -> _Claims:
-    """Unverified, so they only choose the review, and shorten the trust that it gives."""
+    """Unverified, so they only shorten the trust that a review gives."""
     try:
         claims = base64.urlsafe_b64decode(token.split(".")[1] + "==")
         return msgspec.json.decode(claims, type=_Claims)
@@ -179,7 +177,8 @@ class Gatekeeper:
     def __init__(self, settings: AccessSettings, api: KubeApi | None) -> None:
         self._settings = settings
         self._reviewer = TokenReviewer(api, settings.audience) if api else None
-        self._readers_reviewer = TokenReviewer(api, None) if api else None
+        secret = settings.reader_secret
+        self.reader_secret = ReaderSecret(api, secret) if api and secret else None
 
     async def identify(self, authorization: str | None) -> Caller | None:
         """The service account that calls, or None for a caller who may do everything."""
@@ -197,7 +196,7 @@ class Gatekeeper:
             caller = self._reviewer.trusted(token) if self._reviewer else None
             if caller and caller.account == self._settings.probe_account:
                 return caller
-            if self._is_read_token(token) or await self._is_readers_own_token(token):
+            if self._is_read_token(token):
                 return _READER
             if self._reviewer and (caller := await self._reviewer.caller(token)):
                 return caller
@@ -221,16 +220,10 @@ class Gatekeeper:
         if caller and caller is not _READER and caller.account not in accounts:
             raise RefusedError(f"{caller.account} is not a --reader-account", status=403)
 
-    async def _is_readers_own_token(self, token: str) -> bool:
-        """A token in a Secret, which is what a ServiceMonitor takes, can have no other audience."""
-        claims, readers = _claims(token), self._settings.reader_accounts
-        if _account(claims.sub) not in readers or claims.aud == [self._settings.audience]:
-            return False
-        caller = await self._readers_reviewer.caller(token) if self._readers_reviewer else None
-        return caller is not None and caller.account in readers
-
     def _is_read_token(self, token: str) -> bool:
         """The file is read each time, so that a new token needs no restart."""
+        if self.reader_secret and hmac.compare_digest(token.encode(), self.reader_secret.token):
+            return True
         path = self._settings.read_token_file
         try:
             return path is not None and hmac.compare_digest(token, read_token(path))

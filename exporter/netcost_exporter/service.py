@@ -54,6 +54,7 @@ class Exporter:
         )
         views, gatekeeper = Views(store, settings), Gatekeeper(settings.access, api)
         self._views, self._check = views, SelfCheck()
+        self._reader_secret = gatekeeper.reader_secret
         self.peering = Peering(store, views, self._check, settings)
         coordinator = self.coordinator = Coordinator(store, views, settings)
         self._follower = api and ClusterFollower(
@@ -118,7 +119,7 @@ class Exporter:
             self._overloads.run(),
             self._link_history.run(),
             self._metrics.run(),
-            *(part.run() for part in in_cluster if part),
+            *(part.run() for part in (*in_cluster, self._reader_secret) if part),
         )
 
 

@@ -37,6 +37,8 @@ class AccessSettings:
     traffic_account: str | None = None
     remeasure_accounts: tuple[str, ...] = ()
     reader_accounts: tuple[str, ...] = ()
+    reader_secret: str | None = None
+    """The `namespace/name` of a Secret that the exporter keeps a reader's token in."""
     probe_networks: tuple[IpNetwork, ...] = ()
     """Where probes may have addresses besides their pods'."""
     read_token_file: Path | None = None

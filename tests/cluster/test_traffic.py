@@ -118,7 +118,7 @@ def shown_to_an_operator(release):
     """What `netcost traffic` prints, and the page's map, each reached as the manual says."""
     require_programs("chromium")
     kubectl = partial(release.cluster.control_plane.kubectl, f"--namespace={NAMESPACE}")
-    token = kubectl("create", "token", "netcost-reader").strip()
+    token = kubectl("create", "token", "netcost-reader", "--audience=netcost").strip()
     with chromium() as browser:
         page = browser.new_page()
         page.goto(release.exporter_url)

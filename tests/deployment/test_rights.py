@@ -185,9 +185,12 @@ def test_by_default_it_has_kubernetes_own_role_in_place_of_the_narrow_one(grante
     expect(granted({}), exporter=EXPORTER, scheduler=scheduler)
 
 
-def test_counting_traffic_only_lets_the_exporter_read_services(granted):
+def test_counting_traffic_only_lets_the_exporter_read_services_and_keep_one_secret(granted):
     values = {"scheduler": {"enabled": False}, "traffic": {"enabled": True}}
-    expect(granted(values), exporter=EXPORTER + "list,watch services")
+    expect(
+        granted(values),
+        exporter=EXPORTER + "list,watch services\nget,patch secrets own netcost-reader",
+    )
 
 
 def test_only_topology_labels_let_the_exporter_write(granted):

@@ -14,8 +14,10 @@ from lab.requirements import require_programs
 from lab.waiting import wait_for
 from netcost.client import ExporterClient
 from netcost.errors import NetcostError
+from netcost.kube.api import KubeApi
 from netcost_cli.demo.processes import CommandError, run
 from netcost_cli.inputs.traffic import log_in
+from netcost_exporter.reader_secret import ReaderSecret
 from tests.deployment.test_chart import arguments, pod_spec, render
 
 ON = {"traffic": {"enabled": True}}
@@ -43,11 +45,10 @@ class Installed:
 def installed(control_plane):
     """The exporter runs here, with the arguments and the rights that the chart gives it."""
     require_programs("helm")
-    control_plane.start_controller_manager()
     control_plane.request("POST", "/api/v1/namespaces", {"metadata": {"name": "netcost"}})
     apply_chart(control_plane, ON)
     address = f"127.0.0.1:{free_port()}"
-    accounts = [x for x in arguments(render(ON), "exporter") if "-account=" in x]
+    accounts = [x for x in arguments(render(ON), "exporter") if "-account=" in x or "-secret=" in x]
     kubeconfig = control_plane.kubeconfig_for("netcost", "netcost-exporter")
     options = f"--listen={address}", f"--kubeconfig={kubeconfig}", *accounts
     exporter = control_plane.start("exporter", *NETCOST, "exporter", *options)
@@ -56,33 +57,34 @@ def installed(control_plane):
 
 
 @pytest.mark.parametrize(
-    ("account", "for_netcost", "for_the_api_server"),
+    ("account", "status"),
     [
-        ("reader", 200, 200),
-        ("exporter", 200, 200),
-        ("operator", 200, 401),
-        ("scheduler", 200, 401),
-        ("probe", 403, 401),
-        ("traffic", 403, 401),
+        ("reader", 200),
+        ("exporter", 200),
+        ("operator", 200),
+        ("scheduler", 200),
+        ("probe", 403),
+        ("traffic", 403),
     ],
 )
-def test_which_accounts_may_read(installed, account, for_netcost, for_the_api_server):
-    for audience, expected in ("netcost", for_netcost), (None, for_the_api_server):
+def test_which_accounts_may_read_and_none_with_a_token_for_the_api_server(
+    installed, account, status
+):
+    for audience, expected in ("netcost", status), (None, 401):
         token = installed.cluster.token("netcost", f"netcost-{account}", audience=audience)
         assert installed.status(token) == expected
 
 
 def test_a_reader_only_reads_and_its_name_alone_opens_nothing(installed):
     cluster = installed.cluster
-    for audience in "netcost", None:
-        token = cluster.token("netcost", "netcost-reader", audience=audience)
-        assert installed.status(token, "remeasure", "POST") == 403
+    token = cluster.token("netcost", "netcost-reader", audience="netcost")
+    assert installed.status(token, "remeasure", "POST") == 403
     assert installed.status(token.rpartition(".")[0] + ".unsigned") == 401
     assert installed.status(cluster.token("netcost", "netcost-reader", audience="vault")) == 401
     assert installed.status("") == 401
 
 
-def test_the_service_monitors_secret_is_filled_by_kubernetes(installed):
+def test_the_service_monitors_secret_has_a_token_that_only_reads_from_the_exporter(installed):
     objects = render(ON | {"serviceMonitor": {"enabled": True}})
     (scrape,) = objects["ServiceMonitor/netcost-exporter"]["spec"]["endpoints"]
     name, key = map(scrape["authorization"]["credentials"].get, ("name", "key"))
@@ -92,11 +94,29 @@ def test_the_service_monitors_secret_is_filled_by_kubernetes(installed):
         secret = installed.cluster.request("GET", f"/api/v1/namespaces/netcost/secrets/{name}")
         return base64.b64decode(secret.get("data", {}).get(key, "")).decode()
 
-    token = wait_for(filled, "the token controller", 60)
-    assert installed.status(token) == 200
+    token = wait_for(filled, "the exporter to fill it", 60)
+    wait_for(lambda: installed.status(token) == 200, "the exporter to take it")
+    assert installed.status(token, "remeasure", "POST") == 403
+    with pytest.raises(http.HttpError, match="401"):
+        installed.cluster.request("GET", "/api", token=token)
     assert "\nnetcost_traffic_edges_omitted 0" in http.request(
         "GET", f"{installed.url}/metrics", token=token
     )
+
+
+async def test_the_secrets_token_outlasts_a_restart_until_it_is_emptied_or_deleted(installed):
+    cluster, path = installed.cluster, "/api/v1/namespaces/netcost/secrets/netcost-reader"
+    async with KubeApi(cluster.kubeconfig_for("netcost", "netcost-exporter")) as api:
+        first, second = (ReaderSecret(api, "netcost/netcost-reader") for _ in range(2))
+        await first.read()
+        await second.read()
+        assert first.token == second.token != b""
+        cluster.request("PATCH", path, {"data": None})
+        await second.read()
+        assert second.token not in (first.token, b"")
+        cluster.request("DELETE", path)
+        await second.read()
+        assert second.token == b""
 
 
 def test_a_command_in_the_exporters_pod_has_a_token():

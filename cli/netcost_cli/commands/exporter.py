@@ -29,7 +29,7 @@ from netcost_exporter.settings import (
 
 def _parse_account(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text):
-        raise InputError(f"{text!r} is not a service account's NAMESPACE/NAME")
+        raise InputError(f"{text!r} is not a service account's or a Secret's NAMESPACE/NAME")
     return text
 
 
@@ -73,6 +73,9 @@ _ACCOUNT = Parsed("namespace/name", _parse_account)
     type=_ACCOUNT,
     multiple=True,
     help="A service account that may only read, who talks to whom too. Repeatable.",
+)
+@click.option(
+    "--reader-secret", type=_ACCOUNT, help="Keep a reader's token in this Secret, for Prometheus."
 )
 @click.option("--token-audience", default="netcost", help="The audience of those accounts' tokens.")
 @options.scheduler_names
@@ -160,6 +163,7 @@ def command(
     probe_networks: tuple[IpNetwork, ...],
     remeasure_accounts: tuple[str, ...],
     reader_accounts: tuple[str, ...],
+    reader_secret: str | None,
     token_audience: str,
     scheduler_names: tuple[str, ...],
     site_label: str,
@@ -188,6 +192,7 @@ def command(
         traffic_account=traffic_account,
         remeasure_accounts=remeasure_accounts,
         reader_accounts=reader_accounts,
+        reader_secret=reader_secret,
         probe_networks=probe_networks,
         read_token_file=read_token_file,
     )
@@ -235,8 +240,12 @@ def _check_access(access: AccessSettings, listen: Endpoint, *, in_cluster: bool)
         raise InputError("no probe could report: give --probe-account, or set NETCOST_TOKEN")
     if not in_cluster and (access.probe_account or access.remeasure_accounts):
         raise InputError("--probe-account and --remeasure-account need --kubernetes")
-    if not in_cluster and (access.traffic_account or access.reader_accounts):
-        raise InputError("--traffic-account and --reader-account need --kubernetes")
+    if not in_cluster and (
+        access.traffic_account or access.reader_accounts or access.reader_secret
+    ):
+        raise InputError(
+            "--traffic-account, --reader-account and --reader-secret need --kubernetes"
+        )
     if access.probe_networks and not access.probe_account:
         raise InputError("--probe-network needs --probe-account")
     if access.read_token_file:

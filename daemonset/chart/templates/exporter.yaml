@@ -71,6 +71,7 @@ spec:
             - --traffic-account={{ include "netcost.namespace" (list . "traffic") }}/{{ include "netcost.name" (list . "traffic") }}
             - --reader-account={{ .Release.Namespace }}/{{ include "netcost.name" (list . "reader") }}
             - --reader-account={{ .Release.Namespace }}/{{ include "netcost.name" $exporter }}
+            - --reader-secret={{ .Release.Namespace }}/{{ include "netcost.name" (list . "reader") }}
             {{- end }}
             {{- range .Values.probe.networks }}
             - {{ print "--probe-network=" . | quote }}

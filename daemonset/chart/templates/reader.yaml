@@ -7,12 +7,31 @@ metadata:
   {{- include "netcost.metadata" $reader | nindent 2 }}
 automountServiceAccountToken: false
 ---
-# For Prometheus. Kubernetes fills it in, so every rendering of the chart is the same.
+# For Prometheus. The exporter fills it in, so every rendering of the chart is the same.
 apiVersion: v1
 kind: Secret
-type: kubernetes.io/service-account-token
 metadata:
   {{- include "netcost.metadata" $reader | nindent 2 }}
-  annotations:
-    kubernetes.io/service-account.name: {{ include "netcost.name" $reader }}
+---
+{{- $exporter := list . "exporter" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "netcost.metadata" $exporter | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "netcost.name" $reader }}]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "netcost.metadata" $exporter | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "netcost.name" $exporter }}
+subjects:
+  {{- include "netcost.subjects" $exporter | nindent 2 }}
 {{- end }}

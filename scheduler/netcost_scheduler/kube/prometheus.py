@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
 
 from netcost.client import describe_failure
 from netcost.errors import ConnectionFailedError, InputError, RefusedError
+from netcost.model.addresses import Endpoint
 
 MAX_SERIES = 100_000
 
@@ -44,6 +46,11 @@ class Prometheus:
     """Use as `async with Prometheus(url) as prometheus`."""
 
     def __init__(self, url: str, *, token: str = "") -> None:
+        parts = urlsplit(url)
+        is_exposed = parts.scheme == "http" and not Endpoint(parts.hostname or "", 0).is_loopback
+        # Service accounts' tokens and OIDC's are JWTs, and each begins so.
+        if is_exposed and token.startswith("eyJ"):
+            raise InputError(f"{url} is not https, and the API server may accept the token for it")
         self.url = url
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 

@@ -1,5 +1,6 @@
 """Where edges come from: a real Prometheus, CSV files, and containers' settings."""
 
+import base64
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,10 +12,11 @@ from lab.daemons import free_port
 from lab.prometheus import running_prometheus
 from lab.requirements import require_programs
 from lab.waiting import wait_for
+from netcost.errors import InputError
 from netcost.formats.traffic_csv import read_traffic
 from netcost.model.traffic import Flow, Party
 from netcost.model.workloads import Workload
-from netcost_scheduler.kube.prometheus import quoted
+from netcost_scheduler.kube.prometheus import Prometheus, quoted
 from netcost_scheduler.offline.suggest.environment import named_flows
 from netcost_scheduler.offline.suggest.running import Manifest
 from tests.scheduler.offline.suggest.builders import notices, rates, running, service
@@ -274,6 +276,14 @@ def test_an_address_that_is_no_prometheus(suggest, target, write):
     assert "query API" in suggest.run(SHOP, "--prometheus", target.url, *token).complaint
     assert "Bearer sesame" in target.credentials
     assert "cannot reach" in suggest.run(SHOP, f"--prometheus=127.0.0.1:{free_port()}").complaint
+
+
+def test_a_token_that_may_be_the_clusters_never_crosses_the_network_in_the_clear():
+    token = base64.urlsafe_b64encode(b'{"alg":"RS256"}').decode() + ".claims.signature"
+    with pytest.raises(InputError, match="is not https"):
+        Prometheus("http://prometheus.invalid", token=token)
+    for url in "https://prometheus.invalid", "http://localhost:9090", "http://[::1]:9090":
+        assert Prometheus(url, token=token).url == url
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(write):
