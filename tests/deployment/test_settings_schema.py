@@ -11,6 +11,7 @@ import yaml
 from lab.release import CHART
 from lab.requirements import require_programs
 from netcost.errors import InputError
+from netcost.model import units
 from netcost_cli import main
 from netcost_cli.demo.processes import CommandError
 from netcost_scheduler.framework.load import LoadPlugin
@@ -41,7 +42,16 @@ def value_of(option):
     if isinstance(kind := option.type, click.Choice):
         choices = "|".join(kind.normalize_choice(choice, None) for choice in kind.choices)
         return json.dumps({"pattern": f"{'' if kind.case_sensitive else '(?i)'}^({choices})$"})
-    return "true"
+    return '{"$ref": "#/definitions/duration"}' if kind.name == "duration" else "true"
+
+
+def duration():
+    """Only 0 needs no unit. `M` may be a month."""
+    spellings = "|".join(unit for unit in units._SECONDS if unit != "m")
+    part = rf"{units._NUMBER}\s*(m|(?i:{spellings}))\s*"
+    pattern = rf"^\s*({part})*(0*\.?0*\s*)$"
+    kinds = ["string", "number", "null"]
+    return json.dumps({"type": kinds, "pattern": pattern, "minimum": 0, "maximum": 0})
 
 
 def settings_of(component):
@@ -54,7 +64,8 @@ def settings_of(component):
 
 def test_the_schema_follows_the_options():
     written = SCHEMA.read_text().partition('    "probeSettings": ')[0]
-    parts = (f'    "{name}Settings": {settings_of(name)}' for name in COMPONENTS)
+    parts = [f'    "{name}Settings": {settings_of(name)}' for name in COMPONENTS]
+    parts.append(f'    "duration": {duration()}')
     current = written + ",\n".join(parts) + "\n  }\n}\n"
     if os.environ.get("REWRITE"):
         SCHEMA.write_text(current)
@@ -74,6 +85,7 @@ def start(component, settings, tmp_path):
         ("exporter", {"sitePenalty": "5ms"}, "sitePenalty"),
         ("exporter", {"log-level": "verbose"}, "log-level"),
         ("scheduler", {"plugins": {"NetworkCost": {"wieght": 1}}}, "wieght"),
+        *(("scheduler", {"hold-timeout": x}, "hold-timeout") for x in (30, "30", "3 sek", "5M")),
     ],
 )
 def test_helm_refuses_what_the_program_would(component, settings, named, tmp_path):
@@ -82,6 +94,13 @@ def test_helm_refuses_what_the_program_would(component, settings, named, tmp_pat
         start(component, settings, tmp_path)
     with pytest.raises(CommandError, match=named):
         render({component: {"settings": settings}})
+
+
+@pytest.mark.parametrize("value", ["1s500ms", "1s 5 MS", " .5Sec", "250µs", 0, "0", None])
+def test_helm_takes_a_duration_that_the_program_does(value, tmp_path):
+    require_programs("helm")
+    start("exporter", settings := {"site-penalty": value}, tmp_path)
+    assert "ConfigMap/netcost-exporter" in render({"exporter": {"settings": settings}})
 
 
 def test_helm_takes_the_released_settings_in_any_spelling(tmp_path):
