@@ -9,7 +9,7 @@ import msgspec
 from aiohttp.http import SERVER_SOFTWARE
 
 from netcost.errors import ConnectionFailedError, RefusedError
-from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Report, Welcome, Work
+from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Receipt, Report, Welcome, Work
 from netcost.model.traffic_protocol import ROUTE, CollectorAnswer, CollectorCall
 from netcost_probe.client import ProbeClient
 
@@ -41,8 +41,9 @@ class LeanProbeClient(ProbeClient):
         answer = await self._ask(f"POST {PREFIX}/hello", hello, self._timeout)
         return f"{PREFIX}/sessions/{msgspec.json.decode(answer, type=Welcome).session}"
 
-    async def report(self, session: str, report: Report) -> None:
-        await self._ask(f"POST {session}/report", report, self._timeout)
+    async def report(self, session: str, report: Report) -> Receipt:
+        answer = await self._ask(f"POST {session}/report", report, self._timeout)
+        return msgspec.json.decode(answer or b"{}", type=Receipt)
 
     async def poll(self, session: str, *, after: int, held: float = POLL_SECONDS) -> Work:
         answer = await self._ask(f"GET {session}/work?after={after}", None, held + 10)

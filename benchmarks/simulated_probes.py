@@ -17,7 +17,13 @@ from lab import http
 from lab.daemons import Daemon, free_port
 from netcost.errors import NetcostError
 from netcost.model import labels
-from netcost.model.measurements import Bandwidth, CollectorStatus, Latency, Load
+from netcost.model.measurements import (
+    LOSS_WINDOW_SECONDS,
+    Bandwidth,
+    CollectorStatus,
+    Latency,
+    Load,
+)
 from netcost.model.protocol import (
     REPORT_SECONDS,
     ROUND_TRIP_BOUNDS,
@@ -31,19 +37,24 @@ from netcost.model.protocol import (
     Work,
 )
 from netcost.model.units import GIB, MIB
-from netcost.serving import run_together, wait_and_clear
+from netcost.serving import run_together
 from netcost_cli.demo.processes import ProcessGroup
 from netcost_cli.demo.stage import netcost_command
 from netcost_exporter.assignments.choice import choose_peers
 from netcost_probe.agent import pauses
 from netcost_probe.client import ProbeClient
 from netcost_probe.latency.tail import three_digits
+from netcost_probe.pace import Pace
 
 RoundTrips = Callable[[str, str], float | None]
 COLLECTORS = ("cpu", "memory", "drm", "nvml", "icmp", "udp", "tcp", "bandwidth")
 
 _MEASURING_SECONDS = 0.5
 """What a real probe takes for a new peer, a fresh sample or a bandwidth test."""
+_LOAD_NOISE, _LOAD_LASTS_SECONDS = 0.03, 300.0
+"""A sample's standard deviation, and the mean time until the load moves to any other level."""
+_LOST_A_SECOND = 1e-4
+"""On each link, which gets a packet a second."""
 
 
 @contextmanager
@@ -77,13 +88,16 @@ class SimulatedProbe:
         self.hello = hello
         self.work = Work(revision=0)
         self.taken_load: float | None = None
-        """The CPU load in the last report that was taken. Each report has another."""
+        """The CPU load in the last report that was taken. Each sample has another."""
         self.frozen = False
         """Keeps the load as it is."""
         self.rate_from: Callable[[str], float] = lambda _: random.uniform(1e9, 1.1e9)
         """What a bandwidth test from an address reads."""
         self._client, self._round_trips, self._tally = client, round_trips, tally
         self._news = asyncio.Event()
+        self._level = self._load = random.uniform(0.1, 0.8)
+        self._lossy_until: dict[str, float] = {}
+        self._pace = Pace()
         self._refreshed = 0
         self._numbers = itertools.count(1)
         self._task: TaskStatus | None = None
@@ -94,22 +108,35 @@ class SimulatedProbe:
             for pause in pauses():
                 try:
                     session = await self._client.hello(self.hello)
-                    await run_together(self._report(session), self._follow(session))
+                    await run_together(self._sample(), self._report(session), self._follow(session))
                 except NetcostError:
                     self._tally["failures"] += 1
                 await asyncio.sleep(pause)
 
-    async def _report(self, session: str) -> None:
+    async def _sample(self) -> None:
         # A real probe keeps its own beat, whenever it connects.
-        due = time.monotonic() + random.uniform(0, REPORT_SECONDS)
+        await asyncio.sleep(random.uniform(0, REPORT_SECONDS))
         while True:
-            level = self.taken_load if self.frozen and self.taken_load else random.random()
-            await self._client.report(session, self._new_report(level))
-            self.taken_load = level
+            now = time.monotonic()
+            if random.random() < REPORT_SECONDS / _LOAD_LASTS_SECONDS:
+                self._level = random.uniform(0.1, 0.8)
+            self._load = min(abs(random.gauss(self._level, _LOAD_NOISE)), 1.0)
+            for peer in self.work.peers:
+                if random.random() < REPORT_SECONDS * _LOST_A_SECOND:
+                    self._lossy_until[peer.name] = now + LOSS_WINDOW_SECONDS
+            if self._pace.is_due(self._draft, now):
+                self._news.set()
+            await asyncio.sleep(REPORT_SECONDS * random.uniform(0.9, 1))
+
+    async def _report(self, session: str) -> None:
+        while True:
+            self._news.clear()
+            report = self._draft()
+            receipt = await self._client.report(session, report)
+            self._pace.note(report, receipt, time.monotonic())
+            self.taken_load = report.cpu.latest if report.cpu else None
             self._tally["reports"] += 1
-            if (now := time.monotonic()) >= due:
-                due = now + REPORT_SECONDS * random.uniform(0.9, 1)
-            await wait_and_clear(self._news, due - now)
+            await self._news.wait()
 
     async def _follow(self, session: str) -> None:
         later, revision = asyncio.get_running_loop().call_later, 0
@@ -139,7 +166,9 @@ class SimulatedProbe:
         self._task = status
         self._news.set()
 
-    def _new_report(self, level: float) -> Report:
+    def _draft(self) -> Report:
+        level = self.taken_load if self.frozen and self.taken_load else self._load
+        lossy = {name for name, until in self._lossy_until.items() if time.monotonic() < until}
         load = Load(latest=level, mean=random.random(), deviation=random.random() / 4)
         status = CollectorStatus(success=True, duration_seconds=random.random() / 100)
         return Report(
@@ -148,7 +177,7 @@ class SimulatedProbe:
                 PeerLatency(
                     name=peer.name,
                     address=peer.address,
-                    latency=measured(seconds),
+                    latency=measured(seconds, lost=peer.name in lossy),
                     samples=_samples(seconds),
                 )
                 for peer in self.work.peers
@@ -193,7 +222,7 @@ def _samples(seconds: float) -> Samples:
     return Samples(round(10 * seconds, 7), {bucket: 8, bucket + 1: 2})
 
 
-def measured(seconds: float) -> Latency:
+def measured(seconds: float, *, lost: int = 0) -> Latency:
     """With a little noise, and in whole nanoseconds like the kernel's stamps."""
     rtt = int(seconds * random.uniform(0.98e9, 1.02e9)) / 1e9
     return Latency(
@@ -202,8 +231,8 @@ def measured(seconds: float) -> Latency:
         rtt_p99_seconds=three_digits(rtt * random.uniform(1.2, 2)),
         rtt_max_seconds=three_digits(rtt * random.uniform(2, 4)),
         jitter_seconds=three_digits(rtt * random.uniform(0.01, 0.1)),
-        loss_ratio=0.0,
+        loss_ratio=lost / 60,
         packets=60,
-        method="icmp",
+        method="udp",
         age_seconds=0.0,
     )

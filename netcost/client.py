@@ -29,6 +29,8 @@ DEFAULT_URL = "http://127.0.0.1:2020"
 
 _PATIENCE_SECONDS = 5.0
 _TRAFFIC_SECONDS = 60.0
+_IDLE_SECONDS = 40.0
+"""How long a connection is kept: longer than a probe's longest pause between reports."""
 
 
 def parse_url(text: str) -> str:
@@ -103,7 +105,8 @@ class ExporterClient:
         self._unpacked: tuple[bytes, Snapshot] | None = None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(middlewares=[_wait_when_asked])
+        connector = aiohttp.TCPConnector(keepalive_timeout=_IDLE_SECONDS)
+        self._session = aiohttp.ClientSession(connector=connector, middlewares=[_wait_when_asked])
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -181,10 +184,10 @@ class ExporterClient:
         body: object = None,
         timeout: float | None = None,
     ) -> T:
-        _, answer = await self._send(method, path, body=body, timeout=timeout)
+        response, answer = await self._send(method, path, body=body, timeout=timeout)
         try:
             origin = f"{self.url} did not answer like a netcost exporter"
-            return decode_json(answer, returns, origin=origin)
+            return decode_json(b"{}" if response.status == 204 else answer, returns, origin=origin)
         except InputError as error:
             raise ConnectionFailedError(str(error)) from None
 

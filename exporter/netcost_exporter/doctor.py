@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from netcost.errors import NetcostError
 from netcost.model.api import RemeasureRequest
 from netcost.model.findings import FindingsDocument
-from netcost.model.snapshot import Snapshot
 from netcost.model.units import format_duration
 from netcost.network.diagnosis.analysis import Diagnosis, Key, diagnose, warming_up
 from netcost.network.diagnosis.history import History
@@ -25,7 +24,7 @@ from netcost.serving import run_together
 from netcost_exporter.assignments.requests import Requests
 from netcost_exporter.baselines import Baselines
 from netcost_exporter.pacing import in_worker
-from netcost_exporter.snapshots import Views
+from netcost_exporter.snapshots import View, Views
 from netcost_exporter.stalls import Stalls
 from netcost_exporter.store import Store
 from netcost_exporter.traffic.overloads import Overloads
@@ -80,7 +79,7 @@ class Doctor:
             try:
                 history = self._baselines.history_for(view.snapshot, now)
                 diagnosis, cpu_seconds = await in_worker(
-                    self._examine, view.snapshot, history, now, is_early
+                    self._examine, view, history, now, is_early
                 )
                 if changed := self._baselines.keep(diagnosis.history):
                     self._store.outdate(changed)
@@ -90,14 +89,18 @@ class Doctor:
             except Exception:  # Measuring and scheduling go on without findings.
                 log.exception("the diagnosis failed, and the findings stay as they were")
                 pause *= 30
+            examined = view.snapshot.generated_at
             del view  # The pause may outlast it.
             await asyncio.sleep(pause)
+            # In a large cluster this saves work, and finds what the next view shows sooner.
+            while self._views.current(time.monotonic()).snapshot.generated_at == examined:  # noqa: ASYNC110
+                await asyncio.sleep(_PAUSE_SECONDS / 4)
 
     def _examine(
-        self, snapshot: Snapshot, history: History, now: float, is_early: bool
+        self, view: View, history: History, now: float, is_early: bool
     ) -> tuple[Diagnosis, float]:
-        began = time.thread_time()
-        diagnosis = diagnose(snapshot, history)
+        began, snapshot = time.thread_time(), view.snapshot
+        diagnosis = diagnose(snapshot, history, table=view.links)
         document, overloads = diagnosis.document, self._overloads.verdict
         if not document.warming_up:
             document = replace(

@@ -9,6 +9,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, Metric
@@ -78,14 +79,14 @@ class SelfCheck:
 
 async def keep_fitted(views: Views, check: SelfCheck) -> None:
     """Fits again every minute, and sooner when nodes or many links have come or gone."""
-    seen: View | None = None
+    seen: datetime | None = None
     fitted_at, rested_at, nodes, links = -math.inf, -math.inf, 0, np.zeros(0, dtype=np.int64)
     while True:
         now = time.monotonic()
         view = views.current(now)
         snapshot = view.snapshot
-        if view is not seen and snapshot.links:
-            seen = view
+        if snapshot.generated_at != seen and snapshot.links:
+            seen = snapshot.generated_at
             await in_worker(check.compare, view)
             present, changes = await in_worker(_changes, view, links)
             is_notable = changes > _NOTABLE_CHANGE * len(links)
@@ -94,6 +95,7 @@ async def keep_fitted(views: Views, check: SelfCheck) -> None:
                 seconds = await in_worker(_refit, views, view)
                 fitted_at, rested_at = now, now + seconds / _FITTING_SHARE
                 nodes, links = len(snapshot.nodes), present
+        del view, snapshot  # Two more may be made before the next look.
         await asyncio.sleep(_LOOK_SECONDS)
 
 

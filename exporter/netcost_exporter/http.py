@@ -35,9 +35,17 @@ def application(*middlewares: Middleware) -> web.Application:
     )
 
 
+class _ForgetfulResponse(web.Response):
+    """A connection keeps its last response until the next, and every probe has one."""
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        await super().write_eof(data)
+        self.body = None
+
+
 def json_response(document: object, *, status: int = 200) -> web.Response:
     body = msgspec.json.encode(document)
-    return web.Response(body=body, status=status, content_type="application/json")
+    return _ForgetfulResponse(body=body, status=status, content_type="application/json")
 
 
 async def read_json(request: web.Request, kind: type[T]) -> T:

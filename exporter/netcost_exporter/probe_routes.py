@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from netcost.errors import RefusedError
 from netcost.model.api import MAX_NODES
 from netcost.model.measurements import Gpu, Latency, Load
-from netcost.model.protocol import PREFIX, Hello, Report, Welcome
+from netcost.model.protocol import PREFIX, Hello, Receipt, Report, Welcome
 from netcost_exporter.assignments.coordinator import Coordinator
 from netcost_exporter.assignments.ledger import read_ledger
 from netcost_exporter.auth import Gatekeeper
@@ -82,6 +82,8 @@ class ProbeRoutes:
             if (delay := now - answered_at - report.idle_seconds) > _PROMPT_SECONDS:
                 _add_to_ages(report, delay)
         self._store.record(session, report, now)
+        if session.grace_seconds:
+            return json_response(Receipt(grace_seconds=session.grace_seconds))
         return web.Response(status=204)
 
     async def _work(self, request: web.Request) -> web.Response:

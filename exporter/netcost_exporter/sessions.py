@@ -10,6 +10,8 @@ from netcost.model.protocol import POLL_SECONDS, REPORT_SECONDS, Fetch, Hello, R
 _SILENT_AFTER_SECONDS = 3 * REPORT_SECONDS
 _IDLE_POLLS_A_SECOND = 40
 _LONGEST_POLL_SECONDS = 120.0
+_SESSIONS_A_SKIP, _MOST_SKIPS = 1500, 2
+"""Of regular reports in a row. With a third left out, links would get too old to diagnose."""
 
 
 class Session:
@@ -23,6 +25,8 @@ class Session:
         self.bandwidth_port = hello.bandwidth_port
         self.mtu = hello.mtu
         self.heard_at = now
+        self.grace_seconds = self._granted_seconds = 0.0
+        """How much longer than usual it may now go unheard."""
         self.hung_up = False
         """Its poll for work broke off, as when its process ends."""
         self.report = Report()
@@ -33,13 +37,24 @@ class Session:
         self._heard, self._revised = asyncio.Event(), asyncio.Event()
 
     def is_silent(self, now: float) -> bool:
-        return self.hung_up or now - self.heard_at > _SILENT_AFTER_SECONDS
+        return self.hung_up or now - self.heard_at - self.grace_seconds > _SILENT_AFTER_SECONDS
 
     def hear(self, now: float, report: Report | None = None) -> None:
-        self.heard_at, self.hung_up = now, False
+        self.heard_at, self.hung_up, self.grace_seconds = now, False, self._granted_seconds
         if report:
             self.report = report
             _wake(self._heard)
+
+    def pace_reports(self, sessions: int, *, is_watched: bool) -> None:
+        """Among many, a probe may leave out some, if its peers would tell that it has frozen."""
+        skips = min(sessions // _SESSIONS_A_SKIP, _MOST_SKIPS) if is_watched else 0
+        self.grace_seconds = self._granted_seconds = skips * REPORT_SECONDS
+
+    def doubt(self, now: float) -> None:
+        """Ends its grace. A probe that runs polls again at once, and is thereby heard."""
+        if (used := max(now - self.heard_at - REPORT_SECONDS, 0.0)) < self.grace_seconds:
+            self.grace_seconds = used
+            self.revise_work()
 
     def hang_up(self) -> None:
         self.hung_up = True

@@ -295,6 +295,7 @@ def _node(
         probe=ProbeHealth(
             addresses=session.addresses,
             age_seconds=age(session.heard_at),
+            grace_seconds=round(session.grace_seconds, 3),
             collectors=session.report.collectors,
         )
         if session

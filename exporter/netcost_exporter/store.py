@@ -171,14 +171,18 @@ class Store:
         member.memory = dated(report.memory, now) if report.memory else member.memory
         member.gpus = [dated(gpu, now) for gpu in {gpu.id: gpu for gpu in report.gpus}.values()]
         is_new = report.number > session.report.number
+        echoed = 0
         for link in report.links:
             target = self.members.get(link.name)
             if target is not member and self._is_about_its_node(member, target, link, now):
                 self._record_link(member, target, link, now)
+                echoed += link.latency.method == "udp"
                 if link.samples and target and is_new:
                     self.round_trips.add((member.zone, target.zone), link.samples)
         self.has_seen_load |= bool(report.cpu or report.memory)
         self.revision += 1
+        # A link that was not taken is due again soon, too.
+        session.pace_reports(len(self.sessions), is_watched=0 < echoed == len(report.links))
         # The links are freed now, while they are in the processor's cache.
         session.hear(now, replace(report, links=[]))
 
@@ -236,6 +240,10 @@ class Store:
         name, latency = (target or link).name, link.latency
         before = source.latencies.get(name)
         source.latencies[name] = dated(latency, now)
+        # Only UDP is answered by the probe itself, and not by its kernel.
+        was_echoed = before and before.value.method == "udp"
+        if was_echoed and latency.method != "udp" and target and target.session:
+            target.session.doubt(now)
         if is_faulty(latency) == (name in source.peers.faulty) and latency.reachable:
             return
         if (target := target or self.members.get(name)) is None:

@@ -133,6 +133,13 @@ class Report(Struct, kw_only=True):
     task: TaskStatus | None = None
 
 
+class Receipt(Struct, frozen=True, kw_only=True):
+    """The answer to a report. An empty answer stands for the defaults."""
+
+    grace_seconds: Age = 0.0
+    """How much later than `REPORT_SECONDS` the next may come, if it has no news."""
+
+
 class AssignedPeer(Struct, frozen=True, kw_only=True, gc=False):
     name: str
     address: str

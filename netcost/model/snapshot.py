@@ -31,7 +31,12 @@ class ProbeHealth(Struct, frozen=True, kw_only=True):
     addresses: list[str]
     age_seconds: Age
     """Since the probe was last heard from."""
+    grace_seconds: Age = 0.0
+    """How much longer than usual it may go unheard, as in a large cluster while it has no news."""
     collectors: dict[str, CollectorStatus] = {}
+
+    def is_late(self, usual_seconds: float) -> bool:
+        return self.age_seconds - self.grace_seconds > usual_seconds
 
 
 class MeasuredNode(Struct, frozen=True, kw_only=True):

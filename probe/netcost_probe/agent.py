@@ -19,6 +19,7 @@ from netcost_probe.collectors import Collectors
 from netcost_probe.collectors.runner import Runner
 from netcost_probe.health import Health
 from netcost_probe.latency.pinger import Pinger
+from netcost_probe.pace import Pace
 from netcost_probe.responders.echo import Responder
 from netcost_probe.settings import ProbeSettings
 
@@ -90,6 +91,7 @@ class Agent:
         self._collectors, self._runner = Collectors(settings), Runner(self._health)
         self._work, self._work_at = Work(revision=0), time.monotonic()
         self._refreshed = 0
+        self._pace = Pace()
         self._session: str | None = None
 
     async def run(self) -> None:
@@ -114,7 +116,8 @@ class Agent:
             else:
                 await self._sample_load()
             self._refreshed = answering
-            self._news.set()
+            if fresh or self._pace.is_due(self._draft, time.monotonic()):
+                self._news.set()
             pause = REPORT_SECONDS * random.uniform(0.9, 1)
             fresh = await wait_and_clear(self._refresh_asked, pause)
 
@@ -168,21 +171,25 @@ class Agent:
         answered_at = time.monotonic()
         for number in itertools.count(1):
             self._news.clear()
-            report = Report(
-                number=number,
-                idle_seconds=time.monotonic() - answered_at,
-                links=self._pinger.report(),
-                cpu=self._runner.cpu(),
-                memory=self._runner.memory(),
-                gpus=self._runner.gpus(),
-                collectors=self._health.statuses,
-                echo_bytes=self._pinger.take_bytes(),
-                refreshed=self._refreshed,
-                task=self._tester.status,
-            )
-            await self._exporter.report(session, report)
+            idle_seconds = time.monotonic() - answered_at
+            report = self._draft(take_samples=True)
+            report.number, report.idle_seconds = number, idle_seconds
+            report.echo_bytes = self._pinger.take_bytes()
+            receipt = await self._exporter.report(session, report)
             answered_at = time.monotonic()
+            self._pace.note(report, receipt, answered_at)
             await self._news.wait()
+
+    def _draft(self, *, take_samples: bool = False) -> Report:
+        return Report(
+            links=self._pinger.report(take_samples=take_samples),
+            cpu=self._runner.cpu(),
+            memory=self._runner.memory(),
+            gpus=self._runner.gpus(),
+            collectors=dict(self._health.statuses),
+            refreshed=self._refreshed,
+            task=self._tester.status,
+        )
 
     async def _follow(self, session: str) -> None:
         revision = 0

@@ -1,7 +1,7 @@
 """The probe's calls to the exporter."""
 
 from netcost.client import ExporterClient
-from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Report, Welcome, Work
+from netcost.model.protocol import POLL_SECONDS, PREFIX, Hello, Receipt, Report, Welcome, Work
 from netcost.model.traffic_protocol import ROUTE, CollectorAnswer, CollectorCall
 
 
@@ -11,8 +11,8 @@ class ProbeClient(ExporterClient):
         welcome = await self._call("POST", f"{PREFIX}/hello", Welcome, body=hello)
         return f"{PREFIX}/sessions/{welcome.session}"
 
-    async def report(self, session: str, report: Report) -> None:
-        await self._send("POST", f"{session}/report", body=report)
+    async def report(self, session: str, report: Report) -> Receipt:
+        return await self._call("POST", f"{session}/report", Receipt, body=report)
 
     async def poll(self, session: str, *, after: int, held: float = POLL_SECONDS) -> Work:
         """The work, as soon as its revision differs from `after`."""

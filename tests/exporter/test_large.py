@@ -19,7 +19,7 @@ from netcost.model.api import MAX_USED_PAIRS, Progress, RemeasureRequest
 from netcost.model.labels import ZONE
 from netcost.model.snapshot import EstimateError, Estimator
 from netcost.network.documents import matrix_document
-from netcost_exporter import estimates, snapshots
+from netcost_exporter import doctor, estimates, snapshots
 from netcost_exporter.assignments import coordinator, peering, request
 from netcost_exporter.outputs import matrix_json, metrics
 from netcost_exporter.pacing import in_worker
@@ -125,6 +125,21 @@ async def test_a_scrape_does_not_wait_for_the_worker_and_follows_the_views(large
             assert await asyncio.wait_for(is_shown(), 30)
         finally:
             done.set()
+
+
+async def test_each_view_is_diagnosed_once(large, monkeypatch):
+    diagnosed, diagnose = [], doctor.diagnose
+
+    def noting(snapshot, *args, **kwargs):
+        diagnosed.append(snapshot.generated_at)
+        return diagnose(snapshot, *args, **kwargs)
+
+    monkeypatch.setattr(doctor, "diagnose", noting)
+    monkeypatch.setattr(doctor, "_PAUSE_SECONDS", 0.005)
+    monkeypatch.setattr(doctor, "_CORE_SHARE", 1)
+    await large.start()
+    await eventually(lambda: len(diagnosed) > 5)
+    assert len(set(diagnosed)) == len(diagnosed)
 
 
 async def test_a_restarted_exporter_gives_out_the_same_lasting_peers(large, rig):

@@ -2,12 +2,14 @@
 
 import asyncio
 from itertools import islice
+from types import SimpleNamespace
 
 from lab.daemons import free_port
 from lab.requirements import require_programs
 from netcost.errors import ConnectionFailedError
-from netcost.model.protocol import Serve, Work
+from netcost.model.protocol import Receipt, Serve, Work
 from netcost_probe import agent
+from netcost_probe.collectors.base import Collected
 from netcost_probe.settings import ProbeSettings
 from tests.support import children, eventually, running
 
@@ -33,6 +35,7 @@ class VanishingExporter:
         if report.task and report.task.state == "listening":
             self.iperf3 = children() - self._others
             self._taken_up.set()
+        return Receipt()
 
     async def poll(self, session, *, after, held):
         if not after:
@@ -53,6 +56,45 @@ async def test_a_probe_that_loses_the_exporter_ends_its_test_and_keeps_calling(m
         assert not exporter.iperf3 & children()
     assert exporter.hellos[-1].ledger == b"kept"
     assert min(exporter.idle_seconds) >= 0
+
+
+class PatientExporter:
+    url = "http://exporter"
+
+    def __init__(self):
+        self.reports = []
+
+    async def hello(self, hello):
+        return "/session"
+
+    async def report(self, session, report):
+        self.reports.append(report)
+        return Receipt(grace_seconds=600)
+
+    async def poll(self, session, *, after, held):
+        await asyncio.Event().wait()
+
+    async def goodbye(self, session):
+        pass
+
+
+async def test_a_probe_with_grace_samples_on_and_reports_when_the_load_moves(monkeypatch):
+    monkeypatch.setattr(agent, "REPORT_SECONDS", 0.01)
+    monkeypatch.setattr(agent, "_FRESH_CPU_SECONDS", 0)
+    exporter, load = PatientExporter(), SimpleNamespace(level=0.2, samples=0)
+
+    def collect():
+        load.samples += 1
+        return Collected(cpu=load.level)
+
+    collectors = {"cpu": SimpleNamespace(collect=collect, unread=())}
+    monkeypatch.setattr(agent.Collectors, "current", lambda *_: collectors)
+    settings = ProbeSettings(node="a", port=free_port(), bandwidth_port=free_port())
+    async with running(agent.Agent(settings, ["127.0.0.1"], exporter).run()):
+        await eventually(lambda: load.samples > 20)
+        assert len(exporter.reports) <= 2, "one for the hello, and one for the first fresh sample"
+        load.level = 0.9
+        await eventually(lambda: exporter.reports[-1].cpu.latest == 0.9)
 
 
 def test_pauses_grow_to_a_limit_and_differ_between_probes():

@@ -20,6 +20,7 @@ from netcost.network.diagnosis.places import Places
 from netcost.network.diagnosis.probes import check_probes
 from netcost.network.diagnosis.spikes import LinkSpikes
 from netcost.network.diagnosis.wording import Trouble, describe
+from netcost.network.links import LinkTable
 from netcost.network.pairs import Mask
 
 Key = tuple[str, ...]
@@ -56,12 +57,17 @@ def warming_up(moment: datetime) -> FindingsDocument:
     )
 
 
-def diagnose(snapshot: Snapshot, history: History | None = None) -> Diagnosis:
-    """The faults that the snapshot shows, by itself or against the `history` of earlier ones."""
+def diagnose(
+    snapshot: Snapshot, history: History | None = None, *, table: LinkTable | None = None
+) -> Diagnosis:
+    """The faults that the snapshot shows, by itself or against the `history` of earlier ones.
+
+    The snapshot's `table` saves time, if the caller has it.
+    """
     history = history or History()
     if snapshot.warming_up:
         return Diagnosis(warming_up(snapshot.generated_at), history)
-    links = RecentLinks(snapshot)
+    links = RecentLinks(snapshot, table or LinkTable(snapshot))
     past, history = history.recall(links)
     analysis = _Analysis(links, past)
     cut, holed = analysis.cuts(), analysis.black_holes()

@@ -27,7 +27,7 @@ _STALE_AFTER_SECONDS = 4 * REPORT_SECONDS
 class RecentLinks:
     """What reporting probes have lately measured, between nodes that are in service."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, table: LinkTable) -> None:
         nodes = self.nodes = snapshot.nodes
         self.names = [node.name for node in nodes]
         self.silent: Mask = np.array([_is_silent(node) for node in nodes], dtype=bool)
@@ -37,7 +37,6 @@ class RecentLinks:
         self.generated_at = snapshot.generated_at
         in_service = np.array([node.state not in OUT_OF_SERVICE for node in nodes], dtype=bool)
 
-        table = LinkTable(snapshot)
         reachable, targets = table.reachable[:-1], table.targets
         # Without a probe to vouch for its address, only the lack of an answer is a node's own.
         answered = self.reporting[targets] & (reachable == 1)
@@ -91,7 +90,7 @@ class RecentLinks:
 
 
 def _is_silent(node: MeasuredNode) -> bool:
-    late = node.probe is not None and node.probe.age_seconds > _SILENT_AFTER_SECONDS
+    late = node.probe is not None and node.probe.is_late(_SILENT_AFTER_SECONDS)
     return node.state == "silent" or (node.state == "ready" and late)
 
 

@@ -41,7 +41,7 @@ def _paths(links: RecentLinks, _: Mask) -> Outcome:
 def _icmp(links: RecentLinks, impaired: Mask) -> Outcome:
     errors = _errors(links, "icmp")
     # A frozen probe sends no echo either, some seconds before it counts as silent.
-    late = np.array([bool(x.probe and x.probe.age_seconds > _LATE_SECONDS) for x in links.nodes])
+    late = np.array([bool(x.probe and x.probe.is_late(_LATE_SECONDS)) for x in links.nodes])
     asked = ~impaired & ~_among(links, errors)[links.source] & ~late[links.target]
     shares = np.bincount(links.target[asked], np.where(links.by_tcp[asked], 1, -1))
     deaf = [links.names[at] for at in np.flatnonzero(shares > 0)]

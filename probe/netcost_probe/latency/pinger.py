@@ -133,7 +133,7 @@ class Pinger:
         for schedule in schedules:
             schedule.path.conclude(began, time.monotonic())
 
-    def report(self) -> list[PeerLatency]:
+    def report(self, *, take_samples: bool = True) -> list[PeerLatency]:
         now = time.monotonic()
         self._collect(now)
         return [
@@ -143,7 +143,7 @@ class Pinger:
                 latency=self._with_bad_flows(latency, schedule),
                 port=None if latency.method == "udp" else peer.port,
                 refused=schedule.path.is_refused(now),
-                samples=schedule.path.tail.take_samples(),
+                samples=schedule.path.tail.take_samples() if take_samples else None,
             )
             for peer, schedule in self._schedules.items()
             if (latency := schedule.path.report(now))
