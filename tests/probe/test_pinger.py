@@ -150,6 +150,20 @@ def test_a_black_hole_shows_and_clears(simulation):
     assert not simulation.run(11).mtu_black_hole
 
 
+@pytest.mark.parametrize("restarts_after", range(0, 30, 3))
+def test_a_peers_probe_that_restarts_hides_no_black_hole(simulation, restarts_after):
+    def link(method, size):
+        is_down = 0 <= simulation.now - began - restarts_after < 8
+        return None if size > 1400 or (is_down and method == "udp") else 0.001
+
+    simulation.run(30)
+    began, simulation.link = simulation.now, link
+    readings = [simulation.run(1) for _ in range(60)]
+    shown = [latency.mtu_black_hole for latency in readings if latency]
+    assert shown == sorted(shown)
+    assert shown[25 + 8]
+
+
 def test_250_peers_at_once_are_spread_out(simulation):
     simulation.assign(250)
     simulation.run(5)

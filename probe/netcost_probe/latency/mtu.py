@@ -67,6 +67,13 @@ class MtuCheck:
         """Of the packets that were sent until then, known or not."""
         self._lost, self._void_until = 0, until
 
+    def start_over(self, since: float) -> None:
+        """After an outage, or with another method: what was not yet proven is checked again."""
+        if self._last_sent > self._void_until:
+            self._due_at = since
+        if self._lost < _FEWEST_LOSSES:
+            self.forget_losses(since)
+
     def try_another_flow(self, now: float) -> None:
         """This one has lost a small packet too."""
         if self._lost:

@@ -47,7 +47,7 @@ class Path:
         self.burst = 0
         """Extra packets to send, since loss takes hundreds of them to read."""
         self.lost_in_a_row = 0
-        self.mtu.forget_losses(since)
+        self.mtu.start_over(since)
         # What looked like spikes was that path, and must not be told once it is mended.
         self.slow = SlowFlows(on_mended=self.tail.forget_spikes)
         self.losses = Losses(by_echo=method == "udp")
@@ -156,7 +156,7 @@ class Path:
                 loss_ratio=self.losses.ratio,
                 packets=self.losses.packets,
                 method=self.method,
-                mtu_black_hole=self.mtu.is_black_hole(self.losses.ratio),
+                mtu_black_hole=self._is_black_hole(),
                 comparing_paths=self._is_comparing(now),
                 age_seconds=age,
             )
@@ -194,10 +194,14 @@ class Path:
         return (
             moved
             or old.method != self.method
-            or old.mtu_black_hole != self.mtu.is_black_hole(self.losses.ratio)
+            or old.mtu_black_hole != self._is_black_hole()
             or old.comparing_paths != self._is_comparing(now)
             or self._reported_worse != self._has_bad_flows()
         )
+
+    def _is_black_hole(self) -> bool:
+        """TCP sends no large packet, so it could never show one to be mended."""
+        return self.method != "tcp" and self.mtu.is_black_hole(self.losses.ratio)
 
     def _has_bad_flows(self) -> bool:
         return bool(self.losses.bad_flows or self.slow.excess)
