@@ -34,6 +34,7 @@ def live_copy(live: Exact, namespace: str) -> Exact:
     """The fields that were last applied, with the values that they have now.
 
     Those would undo a later change, so its `resourceVersion` makes the API server refuse it then.
+    A change of status counts too, so an object that was never applied, such as Helm's, gets none.
     """
     kind, name = live["kind"], live["metadata"].get("name")
     annotations = convert(live, KubeObject, origin=f"{kind} {name}").metadata.annotations
@@ -49,7 +50,7 @@ def live_copy(live: Exact, namespace: str) -> Exact:
     }
     copy: Exact = _in_shape(live, shape, "", {"ports": "port"} if is_service else _MERGE_KEYS)
     (copy["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
-    if version := live["metadata"].get("resourceVersion"):
+    if applied and (version := live["metadata"].get("resourceVersion")):
         copy["metadata"]["resourceVersion"] = version
     return {
         "apiVersion": api_version(kind),

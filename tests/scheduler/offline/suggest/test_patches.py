@@ -104,6 +104,16 @@ def test_the_live_copy_has_what_was_last_applied_with_todays_values(suggest, tmp
     assert (tmp_path / "out/live.yaml").stat().st_mode & 0o077 == 0
 
 
+def test_an_object_that_was_never_applied_may_change_before_its_patch(suggest, tmp_path):
+    """As when an autoscaler scales Helm's Deployment. The copy has nothing that could undo that."""
+    web, *rest = shop()
+    web["metadata"]["resourceVersion"] = "7"
+    suggest([web, *rest], "--patches", tmp_path / "out", traffic=TRAFFIC)
+    found = built(tmp_path / "out")["web"]
+    assert found["metadata"] == {"name": "web", "namespace": "shop"}
+    assert found["spec"].keys() == {"selector", "template"}
+
+
 @pytest.mark.parametrize("settings", ["", "namespace: shop\n"])
 def test_an_overlay_on_the_users_own_base(suggest, tmp_path, settings):
     base = tmp_path / "my base"
