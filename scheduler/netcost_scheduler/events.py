@@ -38,7 +38,7 @@ class Reason(StrEnum):
     REMEASURED = "Remeasured"
     """The measurement that the label `update` asked for is complete."""
     REMEASURE_INCOMPLETE = "RemeasureIncomplete"
-    """That measurement was cut short, and older values were used."""
+    """A new measurement was cut short, and older values were used."""
     NO_POWER_MODEL = "NoPowerModel"
     """The plugin `Peaks` is on, but has a model for no node."""
     LIMIT_UNCONFIRMED = "LimitUnconfirmed"
