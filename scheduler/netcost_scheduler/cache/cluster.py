@@ -21,6 +21,7 @@ from netcost.model.traffic import Party
 from netcost.network.pairs import Floats, Indices, Mask
 from netcost_scheduler.cache.columns import Columns
 from netcost_scheduler.cache.directory import Directory
+from netcost_scheduler.cache.index import ByKey
 from netcost_scheduler.cache.layouts import Targets
 from netcost_scheduler.cache.ledger import Ledger, allocatable
 from netcost_scheduler.cache.measured_nodes import MeasuredNodes
@@ -48,7 +49,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.pods: dict[str, PodInfo] = {}
+        self.pods: ByKey[PodInfo] = ByKey()
         self.nominations: dict[str, Nomination] = {}
         """By key, for each pod that counts on a node although it still waits."""
         self.steered: dict[str, Nomination] = {}

@@ -1,7 +1,7 @@
 """How much of a node is free, by requests as kube-scheduler counts them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from netcost_scheduler.cache.cluster import Cluster
 from netcost_scheduler.cache.pods import PodInfo
@@ -11,16 +11,18 @@ _UNLIMITED = 2**20
 
 
 def free_room(node: str, resources: Iterable[str], cluster: Cluster) -> dict[str, int]:
-    """Below 0 where the node is overbooked. Nominated pods count."""
-    listed, taken = cluster.ledger.allocatable[node], cluster.ledger.requests(node)
+    return {resource: free_on([node], resource, cluster)[0] for resource in resources}
 
-    def total(resource: str) -> int:
-        if "/" in resource and not listed.get(resource):
-            return cluster.platform.devices.allocatable(resource, node)
-        # A real node always lists `pods`, but one in a typed file often does not.
-        return listed.get(resource, _UNLIMITED if resource == PODS else 0)
 
-    return {resource: total(resource) - taken[resource] for resource in resources}
+def free_on(nodes: Sequence[str], resource: str, cluster: Cluster) -> list[int]:
+    """Below 0 where a node is overbooked. Nominated pods count."""
+    ledger, devices = cluster.ledger, cluster.platform.devices
+    # A real node always lists `pods`, but one in a typed file often does not.
+    unlisted = _UNLIMITED if resource == PODS else 0
+    totals = [ledger.allocatable[node].get(resource, unlisted) for node in nodes]
+    if "/" in resource:
+        totals = [n or devices.allocatable(resource, x) for n, x in zip(totals, nodes, strict=True)]
+    return [n - ledger.requests(node)[resource] for n, node in zip(totals, nodes, strict=True)]
 
 
 def needs(*pods: PodInfo) -> Counter[str]:

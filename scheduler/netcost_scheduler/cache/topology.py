@@ -17,7 +17,7 @@ class TopologyDomains:
     def __init__(self, nodes: Mapping[str, Node], ledger: Ledger) -> None:
         self._nodes, self._ledger = nodes, ledger
         self.kept: dict[Hashable, Indices] = {}
-        """Replace it when a node comes or goes, or changes its labels or taints."""
+        """Copies share it, so replace it when a node comes, goes or changes labels or taints."""
 
     def table(self, topic: Hashable, value: Callable[[Node], int]) -> Indices:
         """`value` must rest on nothing but the topic, and the node's name, labels and taints."""
@@ -25,7 +25,10 @@ class TopologyDomains:
             rows = self._ledger.rows(list(self._nodes))
             found = np.zeros(rows.max(initial=0) + 2, dtype=np.int64)
             found[rows] = list(map(value, self._nodes.values()))
-            self.kept = (self.kept if len(self.kept) < _KEPT else {}) | {topic: found}
+            if len(self.kept) >= _KEPT:
+                self.kept = {}
+            # A copy in another thread may have been quicker, and may number the domains otherwise.
+            found = self.kept.setdefault(topic, found)
         return found
 
     def domains(self, key: str | None) -> Indices:

@@ -158,7 +158,7 @@ class LayoutKeeper:
     async def _round(self) -> None:
         """A large cluster's takes longer, and no greater share of the time."""
         namespaces = {party.namespace for party in self.cluster.targets}
-        async for pod in yielding(list(self.cluster.pods.values())):
+        async for pod in yielding(self.cluster.pods.copy().values()):
             if pod.declaration.peers and pod.pod.spec.scheduler_name in self.scheduler_names:
                 namespaces.add(pod.namespace)
         for namespace in sorted(namespaces):

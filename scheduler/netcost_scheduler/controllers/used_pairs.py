@@ -35,7 +35,7 @@ async def pairs_in_use(cluster: Cluster, scheduler_names: Collection[str]) -> li
     """Those with hard limits first, and then the busiest."""
     workloads: defaultdict[tuple[str, str], list[PodInfo]] = defaultdict(list)
     jobs: dict[Identity, PodInfo] = {}
-    async for pod in yielding(list(cluster.pods.values())):
+    async for pod in yielding(cluster.pods.copy().values()):
         if pod.declaration.peers and pod.node:
             workloads[pod.namespace, pod.workload or pod.key].append(pod)
         if pod.node and pod.pod.spec.scheduler_name in scheduler_names and may_be_worker(pod):

@@ -29,6 +29,8 @@ class Offers(FilterPlugin, frozen=True, kw_only=True):
         if (offer := self.by_pod.get(pod.info.key)) is None:
             return {}
         offered, failed, reason = offer
+        if not failed and (offered is None or offered.issuperset(nodes.names)):
+            return {}
         return {
             name: reason
             for name in nodes.names

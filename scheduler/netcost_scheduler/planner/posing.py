@@ -82,5 +82,5 @@ def pose(
 
 
 def _columns(amounts: Sequence[Sequence[int]]) -> Indices:
-    capped = [[min(amount, _LARGEST_AMOUNT) for amount in column] for column in amounts]
-    return np.ascontiguousarray(np.array(capped, dtype=np.int64).T)
+    capped = np.minimum(np.array(amounts, dtype=np.float64), _LARGEST_AMOUNT)
+    return np.ascontiguousarray(capped.T, dtype=np.int64)

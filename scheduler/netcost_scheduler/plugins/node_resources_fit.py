@@ -6,7 +6,7 @@ from typing import ClassVar
 from netcost_scheduler.cache.cluster import Candidates, Cluster
 from netcost_scheduler.cache.edges import Incoming
 from netcost_scheduler.cache.pods import PodInfo
-from netcost_scheduler.cache.room import free_room, needs, shortage
+from netcost_scheduler.cache.room import free_on, needs, shortage
 from netcost_scheduler.framework.plugin import InTreeFilter, Resource
 
 
@@ -21,7 +21,7 @@ class NodeResourcesFit(InTreeFilter, frozen=True, kw_only=True):
     def terms(
         self, pods: Sequence[PodInfo], nodes: Candidates, cluster: Cluster
     ) -> Iterator[Resource]:
-        wanted, resources = list(map(needs, pods)), sorted(needs(*pods))
-        free = [free_room(name, resources, cluster) for name in nodes.names]
-        for resource in resources:
-            yield Resource([x[resource] for x in wanted], [max(x[resource], 0) for x in free])
+        wanted = list(map(needs, pods))
+        for resource in sorted(needs(*pods)):
+            free = free_on(nodes.names, resource, cluster)
+            yield Resource([x[resource] for x in wanted], [n if n > 0 else 0 for n in free])

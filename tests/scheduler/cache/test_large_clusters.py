@@ -18,6 +18,7 @@ from netcost.network.estimator import fit
 from netcost.network.matrix import Network, State
 from netcost_scheduler.cache import reach
 from netcost_scheduler.cache.cluster import Candidates, Cluster
+from netcost_scheduler.cache.index import ByKey
 from netcost_scheduler.cache.ledger import Sum
 from netcost_scheduler.cache.measurements import Measurements
 from netcost_scheduler.kube import snapshot_decoder
@@ -143,6 +144,22 @@ def test_a_cluster_and_its_copies_never_see_each_others_changes(changes):
     for cluster, pods in clusters:
         afresh = Cluster.of(nodes=nodes, pods=map(as_pod, pods.values()))
         assert contents(cluster) == contents(afresh)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["a/x", "a/y", "b/x", "", "-"]))))
+def test_objects_by_key_and_their_copies_behave_as_dicts(changes):
+    pairs = [(ByKey(), {})]
+    for at, (which, key) in enumerate(changes):
+        ours, plain = pairs[which % len(pairs)]
+        if not key:
+            pairs.append((ours.copy(), plain.copy()))
+        elif at % 3:
+            ours[key] = plain[key] = at
+        else:
+            assert ours.pop(key, None) == plain.pop(key, None)
+    for ours, plain in pairs:
+        assert (dict(ours), len(ours)) == (plain, len(plain))
+        assert list(ours.values()) == [plain[key] for key in ours]
 
 
 def test_many_candidates_have_their_own_sums_whether_measured_or_not(sparse):

@@ -106,7 +106,7 @@ class Descheduler:
     async def _round(self) -> float:
         """Returns the seconds that it took."""
         began = clock.now()
-        groups, willing = await self._groups(self.cluster.pods.values())
+        groups, willing = await self._groups(self.cluster.pods.copy().values())
         self._cases = {identity: self._cases.get(identity) or _Case() for identity in groups}
         appraiser = self._appraiser() if groups else None
         left = _REPORTING_SECONDS
@@ -126,7 +126,7 @@ class Descheduler:
         """The applications of netcost's that have edges or pools, or have opted in."""
         groups: defaultdict[Identity, list[Pod]] = defaultdict(list)
         wanted, opted_in = set[Identity](), set[Identity]()
-        async for info in yielding(list(pods)):
+        async for info in yielding(pods):
             if (pod := info.pod).metadata.uid and pod.live and self.roster.is_ours(pod):
                 groups[identity := identify(pod)].append(pod)
                 if rules.opts_in(pod):

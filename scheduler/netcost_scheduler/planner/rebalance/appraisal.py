@@ -62,7 +62,7 @@ class Staying(Plugin, frozen=True, kw_only=True):
 
     def score(self, pod: Incoming, nodes: Candidates, cluster: Cluster) -> Floats:
         home = self.homes.get(pod.info.key)
-        return np.array([self.points * (name == home) for name in nodes.names], dtype=np.float64)
+        return np.multiply(nodes.named([home] if home else []), self.points, dtype=np.float64)
 
 
 def is_at_rest(application: Application, cluster: Cluster) -> bool:
