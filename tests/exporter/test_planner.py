@@ -35,14 +35,11 @@ class Mesh:
             self.store.join(hello, 0)
             self.store.members[name].peers.stable = self.sites.keys() - {name}
 
-    def hear(self, now):
+    def round(self, now, *, fail=False):
         for name, member in self.store.members.items():
             member.session.hear(now)
             latency = Dated(Latency(reachable=True, rtt_seconds=0.001), now)
             member.latencies = {other: latency for other in self.sites if other != name}
-
-    def round(self, now, *, fail=False):
-        self.hear(now)
         planned = self.planner.next_round(self.sites, now)
         for test in planned.tests if planned else []:
             if not fail:
@@ -138,34 +135,6 @@ def test_a_first_sweep_that_outruns_the_budget_leaves_enough_for_a_request():
         mesh.requests.settle_node(name, began=0)
     mesh.sweep()
     assert mesh.requests.progress(asked.id).bandwidth.measured == 2
-
-
-def ask_for(mesh, *requests):
-    mesh.hear(0)
-    for pairs in requests:
-        mesh.requests.submit(RemeasureRequest(pairs=pairs), 0)
-    for name in mesh.sites:
-        mesh.requests.settle_node(name, began=0)
-
-
-def neighbours(first, last):
-    return [(f"n{number}", f"n{number + 1}") for number in range(first, last, 2)]
-
-
-def test_requests_take_turns_so_that_each_gets_its_first_tests():
-    mesh, short, long = Mesh("a" * 40), neighbours(0, 16), neighbours(16, 40)
-    ask_for(mesh, long, short)
-    assert {*map(ends, mesh.round(0).tests)} == {*short[:4], *long[:4]}
-
-
-def test_requested_tests_fill_each_site_and_routine_ones_stay_few():
-    assert len(Mesh("a" * 20 + "b" * 20).round(0).tests) == 8
-    mesh = Mesh("a" * 20 + "b" * 20)
-    ask_for(mesh, neighbours(0, 40))
-    assert sorted(mesh.sites[test.source.name] for test in mesh.round(0).tests) == [
-        *"a" * 8,
-        *"b" * 8,
-    ]
 
 
 def test_a_request_whose_turn_does_not_come_ends():

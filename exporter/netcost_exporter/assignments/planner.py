@@ -95,10 +95,12 @@ class RoundPlanner:
         """Adds those that fit in. Returns those that would have, if the budgets could pay."""
         members, unpaid = self._store.members, []
         for source, target in pairs:
-            if planned.is_full(requested=not reserve):
+            if planned.is_full:
                 break
-            fits = planned.has_room(source, target)
-            if fits and not planned.add(members[source], members[target], reserve=reserve):
+            clear = planned.is_clear(source, target) and all(
+                map(planned.has_site, (source, target))
+            )
+            if clear and not planned.add(members[source], members[target], reserve=reserve):
                 unpaid.append((source, target))
         return unpaid
 

@@ -79,11 +79,6 @@ class Request:
     def named_pairs(self) -> Iterator[Pair]:
         return ((source, target) for source, targets in self.targets.items() for target in targets)
 
-    def testable_pairs(self) -> Iterator[Pair]:
-        """A named pair waits for its round trip, which its test needs."""
-        untimed = self.targets.keys() & self.nodes.waiting
-        return (pair for pair in self.pairs.waiting if pair[0] not in untimed)
-
     def lacks(self, name: str) -> list[str]:
         """The node's named round trips that are not fresh enough."""
         member = self._store.members.get(name)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import chain, islice, zip_longest
+from itertools import islice
 
 from netcost.errors import RefusedError
 from netcost.model.api import Remeasurement, RemeasureRequest
@@ -74,10 +74,15 @@ class Requests:
         return list(dict.fromkeys(islice(names, most)))
 
     def wanted_pairs(self, most: int) -> list[Pair]:
-        """Requests take turns, so each gets its first tests, which matter most, in time."""
+        """In the same order. A named pair waits for its round trip, which its test needs."""
         by_size = sorted(self._open.values(), key=lambda request: len(request.pairs.waiting))
-        turns = zip_longest(*(request.testable_pairs() for request in by_size))
-        return list(dict.fromkeys(islice(filter(None, chain.from_iterable(turns)), most)))
+        pairs = (
+            pair
+            for request in by_size
+            for pair in request.pairs.waiting
+            if pair[0] not in request.targets or pair[0] not in request.nodes.waiting
+        )
+        return list(dict.fromkeys(islice(pairs, most)))
 
     def settle_node(self, name: str, *, began: float, skipped: str | None = None) -> None:
         if not skipped:

@@ -6,7 +6,6 @@ A node, and a pair of sites, is in one test at a time. Latency samples on a path
 ignored.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -20,10 +19,7 @@ Crossing = frozenset[int | None]
 
 SMALLEST_TEST_BYTES, LARGEST_TEST_BYTES = 16 * MIB, 256 * MIB
 
-_MOST_TESTS, _MOST_REQUESTED_TESTS = 8, 24
-"""In a round. Each wakes the peers of its two nodes twice, but pods wait for requested ones."""
-_MOST_IN_A_SITE = 8
-"""Tests that share a rack's uplink would read as throttled."""
+_MOST_TESTS = 8
 _SWEEP_SHARE = 0.75
 """Of a balance, what one test of every link may use."""
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 5.0
@@ -76,16 +72,11 @@ class Round:
         self._now = now
         self._busy: set[str] = set()
         self._crossings: set[Crossing] = set()
-        self._in_site: Counter[int | None] = Counter()
 
-    def is_full(self, *, requested: bool) -> bool:
-        return len(self.tests) >= (_MOST_REQUESTED_TESTS if requested else _MOST_TESTS)
-
-    def has_room(self, source: str, target: str) -> bool:
-        known = self.has_site(source) and self.has_site(target)
-        sites = self.crossing(source, target)
-        is_open = known and all(self._in_site[site] < _MOST_IN_A_SITE for site in sites)
-        return is_open and self.is_clear(source, target)
+    @property
+    def is_full(self) -> bool:
+        """Each test wakes the peers of its two nodes twice, so there is a limit."""
+        return len(self.tests) >= _MOST_TESTS
 
     def has_site(self, name: str) -> bool:
         return name in self._sites
@@ -118,7 +109,6 @@ class Round:
         for bucket in payers:
             bucket.spend(max_bytes, now)
         self._busy.update(ends)
-        self._in_site.update(self.crossing(*ends))
         if crosses:
             self._crossings.add(self.crossing(*ends))
         test = BandwidthTest(

@@ -61,20 +61,22 @@ def _guessed(links: Sequence[UsedLink], measurements: Measurements) -> list[Used
 def worth_measuring(
     links: Sequence[UsedLink], nodes: Iterable[str], measurements: Measurements
 ) -> Wanted:
-    """A placement's nodes, their first tests and its busiest links, if the exporter knows them."""
+    """A placement's nodes, its busiest links and first tests, as far as the exporter knows."""
     known = measurements.network
     pairs = [pair for link in links for pair in link.directions]
     pairs = [pair for pair in pairs if pair[0] in known and pair[1] in known]
     linked = list(dict.fromkeys(node for pair in pairs for node in pair))[:MAX_NODES]
     used = [node for node in dict.fromkeys([*linked, *nodes]) if node in known]
-    # Time may run out, and a throttled node costs more than any one link.
-    tests = _first_tests(linked, measurements) + pairs[:MAX_PAIRS]
-    return Wanted(sorted(used[:MAX_NODES]), list(dict.fromkeys(tests)))
+    first = _first_tests(linked, pairs[:MAX_PAIRS], measurements)
+    return Wanted(sorted(used[:MAX_NODES]), list(dict.fromkeys(pairs[:MAX_PAIRS] + first)))
 
 
-def _first_tests(nodes: list[str], measurements: Measurements) -> list[tuple[str, str]]:
-    """A ring through the nodes that have had no test, since any of them may be throttled."""
-    ring = [node for node in nodes if node not in measurements.tested_nodes]
+def _first_tests(
+    nodes: list[str], asked: list[tuple[str, str]], measurements: Measurements
+) -> list[tuple[str, str]]:
+    """A ring through the nodes that no test covers, since any of them may be throttled."""
+    covered = {source for source, _ in asked} & {target for _, target in asked}
+    ring = [x for x in nodes if x not in covered and x not in measurements.tested_nodes]
     sites = measurements.network.sites[measurements.network.positions(nodes)].tolist()
     site_of = dict(zip(nodes, sites, strict=True))
     if len(ring) == 1:

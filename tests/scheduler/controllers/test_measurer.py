@@ -24,12 +24,11 @@ def test_only_the_busiest_links_where_every_node_has_been_tested():
 
 
 @pytest.mark.parametrize("tested", [range(20, 60), range(19)], ids=["none", "all but one"])
-def test_each_untested_node_first_sends_and_receives_mostly_in_its_zone(tested):
-    untested = set(USED) - {CENTRE.names[at] for at in tested}
+def test_each_untested_node_sends_and_receives_mostly_in_its_zone(tested):
     pairs = asked_for(tested)
-    ring = pairs[: max(len(untested), 2)]
-    sources, targets = zip(*ring, strict=True)
+    sources, targets = zip(*pairs, strict=True)
+    untested = set(USED) - {CENTRE.names[at] for at in tested}
     assert untested <= set(sources) & set(targets)
-    assert set(pairs) == {*ring, *asked_for(range(60))}
+    assert len(pairs) <= MAX_PAIRS + len(untested) + 1
     zone_of = dict(zip(CENTRE.names, CENTRE.zones, strict=True))
-    assert sum(zone_of[one] != zone_of[other] for one, other in ring) <= 3
+    assert sum(zone_of[one] != zone_of[other] for one, other in pairs[MAX_PAIRS:]) <= 3
