@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import sys
 from dataclasses import dataclass
 
@@ -94,7 +95,7 @@ def test_the_service_monitors_secret_has_a_token_that_only_reads_from_the_export
         secret = installed.cluster.request("GET", f"/api/v1/namespaces/netcost/secrets/{name}")
         return base64.b64decode(secret.get("data", {}).get(key, "")).decode()
 
-    token = wait_for(filled, "the exporter to fill it", 60)
+    token = wait_for(filled, "the token", 60)
     wait_for(lambda: installed.status(token) == 200, "the exporter to take it")
     assert installed.status(token, "remeasure", "POST") == 403
     with pytest.raises(http.HttpError, match="401"):
@@ -102,6 +103,22 @@ def test_the_service_monitors_secret_has_a_token_that_only_reads_from_the_export
     assert "\nnetcost_traffic_edges_omitted 0" in http.request(
         "GET", f"{installed.url}/metrics", token=token
     )
+
+
+def test_the_token_comes_before_the_service_monitor_and_outlasts_an_upgrade(installed):
+    def by_helm():
+        manifest = installed.cluster.helm("get", "manifest", "netcost", "--namespace=netcost")
+        (token,) = re.findall(r'^  token: "(.+)"$', manifest, re.MULTILINE)
+        return base64.b64decode(token).decode()
+
+    first = by_helm()
+    wait_for(lambda: installed.status(first) == 200, "the exporter to take it")
+    apply_chart(installed.cluster, ON)
+    assert by_helm() == first
+    rendered = render(ON | {"serviceMonitor": {"enabled": True}})
+    assert "data" not in rendered["Secret/netcost-reader"]
+    annotations = rendered["ServiceMonitor/netcost-exporter"]["metadata"]["annotations"]
+    assert annotations == {"argocd.argoproj.io/sync-wave": "1"}
 
 
 async def test_the_secrets_token_outlasts_a_restart_until_it_is_emptied_or_deleted(installed):

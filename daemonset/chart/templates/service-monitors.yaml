@@ -9,6 +9,11 @@ metadata:
   name: {{ include "netcost.name" $component }}
   labels:
     {{- include "netcost.labels" $component | fromYaml | merge (dict) ($.Values.serviceMonitor.labels | default dict) | toYaml | nindent 4 }}
+  {{- if and (eq . "exporter") ($.Values.traffic).enabled }}
+  annotations:
+    # After the exporter has started, and has written the token.
+    argocd.argoproj.io/sync-wave: "1"
+  {{- end }}
 spec:
   selector:
     matchLabels:
