@@ -11,8 +11,9 @@ From 5 s after every node has links, a snapshot is asked for every 3 s, `/metric
 matrices a second, and 20 s more that begin with a rotation of peers. Reports are not counted during
 the start, when some probes time out and try again.
 
-Most of the CPU goes on the probes' requests, and the rest on snapshots, fits and diagnoses. Rarer
-reports would show a slow link or a silent probe later.
+A probe leaves out reports by the real probe's rule. Its load has 3 points of noise and a new level
+every 5 minutes, and its links lose one packet in 10,000. Snapshots, fits and diagnoses take two
+fifths of the CPU, and the probes' 10,000 connections about 190 MiB.
 """
 
 import asyncio
