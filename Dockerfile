@@ -6,7 +6,7 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE} AS runtime
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates iperf3 libnftables1 python3 \
+        ca-certificates iperf3 libnftables1 openssl python3 \
     && rm -rf /var/lib/apt/lists/*
 ENV PATH=/opt/netcost/bin:$PATH PYTHONUNBUFFERED=1
 

@@ -47,6 +47,7 @@ VERDICTS = {True: "met", False: "MISSED", None: ""}
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Another checkout with its own .venv, which `exporter_load` compares with.",
 )
+@click.option("--tls", is_flag=True, help="The probes of `exporter_load` use TLS.")
 @click.option(
     "--help", "explain", is_flag=True, help="Show this, or each named benchmark's method."
 )
@@ -56,6 +57,7 @@ def main(
     part: tuple[str, ...],
     turns: int,
     baseline: Path | None,
+    tls: bool,
     explain: bool,
 ) -> None:
     """Run the named benchmarks, or all of them, and print a Markdown table for each.
@@ -68,7 +70,7 @@ def main(
         return
     missed = False
     arguments = {"replicated": (part, turns), **dict.fromkeys((*SOLVING, "self_check"), (data,))}
-    arguments["exporter_load"] = (baseline,)
+    arguments["exporter_load"] = baseline, tls
     for name in names or NAMES:
         run = import_module(f"benchmarks.{name}").run
         results: list[Result] = list(run(*arguments.get(name, ())))

@@ -5,6 +5,7 @@ It follows a real API server, which also reviews each probe's own token.
 The probes send the real probe's requests, and bandwidth tests run throughout. Each has a Node, a
 Pod and a token bound to that pod. The exporter is the API server's administrator, and all share the
 machine's cores. `--baseline` runs another checkout's exporter under its own probes' load.
+`--tls` has this checkout's probes use TLS, as with the chart's defaults.
 
 From 5 s after every node has links, a snapshot is asked for every 3 s, `/metrics` every 15 s and
 `/healthz` 20 times a second. CPU is over the next 30 to 70 s. At 5,000 there follow 20 s with 10
@@ -76,19 +77,22 @@ class Figures(NamedTuple):
     confirmed_seconds: float
 
 
-def run(baseline: Path | None = None) -> Iterator[Result]:
+def run(baseline: Path | None = None, tls: bool = False) -> Iterator[Result]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     tokens: dict[str, str] = {}
     figures = []
     with tempfile.TemporaryDirectory() as logs, ControlPlane(Path(logs)) as cluster:
         cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "probe"}})
+        for kind, name in ("Secret", "exporter"), ("ConfigMap", "exporter-ca"):
+            cluster.apply({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
         for size in SMALL, LARGE:
             tokens |= asyncio.run(add_nodes(cluster, range(len(tokens), size)))
             options, turn_at = _options(cluster)
+            options += ["--tls-secret=default/exporter"] * tls
             with running_exporter(Path(logs), *options) as (url, exporter):
-                awaited = turn_at if size == LARGE else None
-                figures.append(asyncio.run(measure(url, exporter.process.pid, tokens, awaited)))
+                awaited, pid = turn_at if size == LARGE else None, exporter.process.pid
+                figures.append(asyncio.run(measure(url, pid, tokens, awaited, tls=tls)))
         if baseline:
             options, turn_at = _options(cluster)
             given = pickle.dumps((Path(logs), options, tokens, turn_at))
@@ -157,10 +161,12 @@ def results(small: Figures, large: Figures, baseline: Figures | None = None) -> 
         yield Result({"What": what, "Growth": f"{growth:.1f} x"}, growth <= 12)
 
 
-async def measure(url: str, pid: int, tokens: Mapping[str, str], turn_at: float | None) -> Figures:
+async def measure(
+    url: str, pid: int, tokens: Mapping[str, str], turn_at: float | None, *, tls: bool = False
+) -> Figures:
     tally: Counter[str] = Counter()
     names, began = list(tokens), time.monotonic()
-    probes = _probes(url, tokens, tally)
+    probes = _probes(url.replace("http:", "https:") if tls else url, tokens, tally)
     running = [asyncio.create_task(probe.run()) for probe in probes]
     gc.disable()  # Its pauses in this process would bunch the reports up.
     try:

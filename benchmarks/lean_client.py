@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import ssl
+from asyncio.sslproto import SSLProtocol
 from typing import Self, cast
 from urllib.parse import urlsplit
 
@@ -14,6 +16,9 @@ from netcost.model.traffic_protocol import ROUTE, CollectorAnswer, CollectorCall
 from netcost_probe.client import ProbeClient
 
 _LENGTH = re.compile(rb"\r\nContent-Length: (\d+)")
+_UNCHECKED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_UNCHECKED.check_hostname, _UNCHECKED.verify_mode = False, ssl.CERT_NONE
+SSLProtocol.max_size = 16 * 1024  # Else 256 KiB for each of 10,000 connections.
 
 
 class LeanProbeClient(ProbeClient):
@@ -70,7 +75,10 @@ class LeanProbeClient(ProbeClient):
 
     async def _connect(self) -> "_Connection":
         host, port = self._address.hostname or "", self._address.port or 80
-        return (await asyncio.get_running_loop().create_connection(_Connection, host, port))[1]
+        loop, tls = asyncio.get_running_loop(), self._address.scheme == "https"
+        return (
+            await loop.create_connection(_Connection, host, port, ssl=_UNCHECKED if tls else None)
+        )[1]
 
 
 class _Connection(asyncio.Protocol):

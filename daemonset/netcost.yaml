@@ -232,6 +232,20 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: netcost/templates/certificate.yaml
+# The exporter's self-signed certificate. Where Helm sees no cluster, as under Argo CD, every
+# rendering must be the same, so the exporter fills it in, and its clients' pods wait for that.
+apiVersion: v1
+kind: Secret
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: netcost/templates/scheduler.yaml
 # The extender puts the key that it signs plans with here, so that no manifest holds one.
 apiVersion: v1
@@ -244,6 +258,19 @@ metadata:
     app.kubernetes.io/instance: "netcost"
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/version: "0.1.0"
+---
+# Source: netcost/templates/certificate.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter-ca
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter-ca
+    app.kubernetes.io/version: "0.1.0"
+
 ---
 # Source: netcost/templates/exporter.yaml
 apiVersion: v1
@@ -477,6 +504,27 @@ subjects:
     namespace: "netcost"
     name: netcost-scheduler
 ---
+# Source: netcost/templates/exporter-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["netcost-exporter"]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [netcost-exporter-ca]
+    verbs: [get, patch]
+---
 # Source: netcost/templates/scheduler-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -508,6 +556,26 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+---
+# Source: netcost/templates/exporter-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "netcost"
+  name: netcost-exporter
+  labels:
+    app.kubernetes.io/name: netcost
+    app.kubernetes.io/instance: "netcost"
+    app.kubernetes.io/component: exporter
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: netcost-exporter
+subjects:
+  - kind: ServiceAccount
+    namespace: "netcost"
+    name: netcost-exporter
 ---
 # Source: netcost/templates/scheduler-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -669,8 +737,9 @@ spec:
           args:
             - probe
             - --config=/etc/netcost/settings.yaml
-            - --exporter=http://netcost-exporter.netcost.svc:2020
+            - --exporter=https://netcost-exporter.netcost.svc:2020
             - --token-file=/var/run/secrets/netcost/token
+            - --ca-file=/var/run/secrets/netcost/ca.crt
             - --node=$(NODE_NAME)
             - --address=$(POD_IPS)
             - --port=2021
@@ -713,6 +782,9 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
+              - configMap:
+                  name: "netcost-exporter-ca"
+                  items: [{key: ca.crt, path: ca.crt}]
 
 ---
 # Source: netcost/templates/exporter.yaml
@@ -796,6 +868,7 @@ spec:
             - exporter
             - --config=/etc/netcost/settings.yaml
             - --listen=:2020
+            - --tls-secret=netcost/netcost-exporter
             - --kubernetes
             - --probe-account=netcost/netcost-probe
             - --remeasure-account=netcost/netcost-operator
@@ -803,6 +876,8 @@ spec:
             - --scheduler-name=netcost-scheduler
             - --scheduler-name=setpodnet-scheduler
             - --scheduler-name=setpod-scheduler
+          env:
+            - {name: TMPDIR, value: /dev/shm}
           ports:
             - {name: http, containerPort: 2020}
           # It is ready once it listens. /readyz waits for the probes, so the Service would have to
@@ -907,8 +982,9 @@ spec:
           args:
             - scheduler
             - --config=/etc/netcost/settings.yaml
-            - --exporter=http://netcost-exporter.netcost.svc:2020
+            - --exporter=https://netcost-exporter.netcost.svc:2020
             - --token-file=/var/run/secrets/netcost/token
+            - --ca-file=/var/run/secrets/netcost/ca.crt
             # The extender's routes can bind pods, so only this pod may reach them.
             - --listen=127.0.0.1:2023
             - --metrics-listen=:2024
@@ -987,6 +1063,9 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {audience: netcost, expirationSeconds: 3600, path: token}
+              - configMap:
+                  name: "netcost-exporter-ca"
+                  items: [{key: ca.crt, path: ca.crt}]
 
 ---
 # Source: netcost/templates/scheduler-admission.yaml

@@ -1,7 +1,7 @@
 """A real Prometheus on loopback."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +40,13 @@ def running_prometheus(
     *,
     rules: Sequence[Path] = (),
     token: str | None = None,
+    tls_config: Mapping[str, str] | None = None,
 ) -> Iterator[Prometheus]:
     """Scrape /metrics of each target, and evaluate the files of `rules`, once a second."""
     targets = [urlsplit(url).netloc for url in target_urls]
-    job = {"job_name": "netcost", "static_configs": [{"targets": targets}]}
+    job: dict[str, object] = {"job_name": "netcost", "static_configs": [{"targets": targets}]}
+    if tls_config:
+        job |= {"scheme": "https", "tls_config": tls_config}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(path) for path in rules],

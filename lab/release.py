@@ -16,7 +16,7 @@ from netcost_cli.demo.processes import run
 CHART = programs.REPOSITORY / "daemonset" / "chart"
 NAME = NAMESPACE = "netcost"
 
-_LAB_IMAGES = {
+LAB_IMAGES = {
     "image": {"registry": images.REGISTRY, "tag": images.TAG, "pullPolicy": "Never"},
     "scheduler": {"kubeScheduler": {"repository": images.KUBE_SCHEDULER}},
 }
@@ -112,7 +112,7 @@ def apply_chart(
 ) -> None:
     """Install or upgrade, and wait for nothing. `more` are options for Helm."""
     options = [f"--namespace={NAMESPACE}", *more]
-    for name, content in ("images", _LAB_IMAGES), ("chosen", values):
+    for name, content in ("images", LAB_IMAGES), ("chosen", values):
         path = control_plane.directory / f"values-{name}.json"
         path.write_text(json.dumps(content))
         options.append(f"--values={path}")

@@ -5,15 +5,15 @@ import gc
 import logging
 import signal
 import socket
-import ssl
 import sys
-from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from netcost.errors import InputError, NetcostError
 from netcost.model.addresses import Endpoint, is_ipv6
+from netcost.tls_listener import NewConnection, Tls
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -25,19 +25,15 @@ _STALL_SECONDS = 30.0
 _IDLE_SECONDS = 65.0
 """For the next request's headers. Longer than load balancers keep an idle connection."""
 _UNSENT_BYTES = 128 * 1024
-_TLS_RECORD_BYTES = 16 * 1024
 
 
 @asynccontextmanager
 async def listening(
-    app: "web.Application", endpoint: Endpoint, *, tls: ssl.SSLContext | None = None
+    app: "web.Application", endpoint: Endpoint, *, tls: Tls | None = None
 ) -> AsyncIterator[Endpoint]:
     """Serves `app`, and gives the endpoint with its real port. A handler ends with its caller."""
     from aiohttp import web  # The probe serves no HTTP, and does without this module's memory.
 
-    if tls:
-        # asyncio would keep 256 KiB for each connection, which is 2.5 GiB for 5,000 probes.
-        SSLProtocol.max_size = _TLS_RECORD_BYTES
     listener = open_listener(endpoint)
     # Connections inherit these. The kernel would keep megabytes for a reader that has stopped.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * _STALL_SECONDS))
@@ -53,10 +49,13 @@ async def listening(
         shutdown_timeout=0.5,
     )
     await runner.setup()
+    assert runner.server
+    accept = partial(NewConnection, tls, runner.server) if tls else runner.server
+    server = await asyncio.get_running_loop().create_server(accept, sock=listener, backlog=_BACKLOG)
     try:
-        await web.SockSite(runner, listener, backlog=_BACKLOG, ssl_context=tls).start()
         yield Endpoint(endpoint.host, listener.getsockname()[1])
     finally:
+        server.close()
         await runner.cleanup()
 
 

@@ -37,25 +37,19 @@ class RenewedContext:
 
 
 def server_context(certificate: Path, key: Path) -> ssl.SSLContext:
-    """Each handshake gets the certificate that the files hold at that moment."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        # With no password at all, OpenSSL would ask the terminal for one.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        reason = _reason(error, "a PEM certificate and its unencrypted key")
+        raise InputError(f"cannot serve TLS with {certificate} and {key}: {reason}") from None
+    return context
 
-    def make() -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            # With no password at all, OpenSSL would ask the terminal for one.
-            context.load_cert_chain(certificate, key, password="")
-        except OSError as error:
-            reason = _reason(error, "a PEM certificate and its unencrypted key")
-            raise InputError(f"cannot serve TLS with {certificate} and {key}: {reason}") from None
-        return context
 
-    def choose(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        connection.context = renewed.current()
-
-    renewed = RenewedContext(make, certificate, key)
-    first = renewed.current()
-    first.sni_callback = choose  # Also called for a client that names no server.
-    return first
+def presenting(certificate: Path, key: Path) -> RenewedContext:
+    """For a server."""
+    return RenewedContext(lambda: server_context(certificate, key), certificate, key)
 
 
 def trusting(authorities: Path) -> RenewedContext:

@@ -74,7 +74,10 @@ traffic:
 
 exporter:
   tls:
-    # Serve https with this Secret's tls.crt and tls.key, for RELEASE-exporter.NAMESPACE.svc.
+    # Without secretName, serve https beside http with a certificate that netcost signs itself.
+    # Turn it off only if the network encrypts, since tokens then cross it as they are.
+    selfSigned: true
+    # Serve only https, with this Secret's tls.crt and tls.key, for RELEASE-exporter.NAMESPACE.svc.
     secretName: ""
     # A ConfigMap whose ca.crt the clients trust. Default: the Secret's ca.crt, but then every
     # node's kubelet may read that Secret, key included.

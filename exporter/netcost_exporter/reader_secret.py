@@ -29,10 +29,10 @@ class ReaderSecret:
 
     async def read(self) -> None:
         """An emptied Secret gets a new token. While the API server is down, the last one holds."""
-        own = secrets.token_hex(32).encode()
+        own = {"token": secrets.token_hex(32).encode()}
         try:
-            token = await stored(self._api, self._namespace, self._name, "token", instead=own)
-            self.token = token.strip()
+            data = await stored(self._api, self._namespace, self._name, instead=own)
+            self.token = data["token"].strip()
         except NetcostError as error:
             if isinstance(error, RefusedError) and error.status in (403, 404):
                 self.token = b""

@@ -2,16 +2,17 @@
 
 import logging
 import resource
-import ssl
 import time
 from contextlib import nullcontext
 
 from netcost.kube.api import KubeApi
 from netcost.model.addresses import Endpoint
 from netcost.serving import listening, run_together, shorten_pauses
+from netcost.tls_listener import Tls
 from netcost_exporter.assignments.coordinator import Coordinator
 from netcost_exporter.assignments.peering import Peering
 from netcost_exporter.auth import Gatekeeper
+from netcost_exporter.certificate import Certificate
 from netcost_exporter.cluster import ClusterFollower
 from netcost_exporter.dcgm_pods import DcgmPods
 from netcost_exporter.doctor import Doctor
@@ -55,6 +56,9 @@ class Exporter:
         views, gatekeeper = Views(store, settings), Gatekeeper(settings.access, api)
         self._views, self._check = views, SelfCheck()
         self._reader_secret = gatekeeper.reader_secret
+        self.certificate = None
+        if api and (secret := settings.access.tls_secret):
+            self.certificate = Certificate(api, secret, settings.access.traffic_account)
         self.peering = Peering(store, views, self._check, settings)
         coordinator = self.coordinator = Coordinator(store, views, settings)
         self._follower = api and ClusterFollower(
@@ -119,7 +123,7 @@ class Exporter:
             self._overloads.run(),
             self._link_history.run(),
             self._metrics.run(),
-            *(part.run() for part in (*in_cluster, self._reader_secret) if part),
+            *(part.run() for part in (*in_cluster, self._reader_secret, self.certificate) if part),
         )
 
 
@@ -128,11 +132,13 @@ async def run_exporter(
     listen: Endpoint,
     api: KubeApi | None,
     *,
-    tls: ssl.SSLContext | None = None,
+    tls: Tls | None = None,
 ) -> None:
     _prepare_process()
     async with api or nullcontext():
         exporter = Exporter(settings, api)
+        if exporter.certificate:
+            tls = Tls(exporter.certificate.context, allows_plain=True)
         async with listening(exporter.app, listen, tls=tls) as endpoint:
             log.info("listening on %s%s", endpoint, " with TLS" if tls else "")
             await run_together(exporter.run(), collect_garbage())

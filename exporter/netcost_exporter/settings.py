@@ -39,6 +39,8 @@ class AccessSettings:
     reader_accounts: tuple[str, ...] = ()
     reader_secret: str | None = None
     """The `namespace/name` of a Secret that the exporter keeps a reader's token in."""
+    tls_secret: str | None = None
+    """The same for its self-signed certificate."""
     probe_networks: tuple[IpNetwork, ...] = ()
     """Where probes may have addresses besides their pods'."""
     read_token_file: Path | None = None

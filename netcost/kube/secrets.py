@@ -1,4 +1,4 @@
-"""A value that programs share through a Secret, so that no manifest has to hold it."""
+"""Values that programs share through a Secret, so that no manifest has to hold them."""
 
 import msgspec
 
@@ -11,7 +11,9 @@ class _Secret(KubeObject):
     data: dict[str, bytes] | None = None
 
 
-async def stored(api: KubeApi, namespace: str, name: str, key: str, *, instead: bytes) -> bytes:
+async def stored(
+    api: KubeApi, namespace: str, name: str, *, instead: dict[str, bytes]
+) -> dict[str, bytes]:
     """The first to find none stores its own. One that does so at the same time is refused: 409."""
     collection = f"/api/v1/namespaces/{namespace}/secrets"
     path = f"{collection}/{name}"
@@ -20,12 +22,12 @@ async def stored(api: KubeApi, namespace: str, name: str, key: str, *, instead: 
     except RefusedError as error:
         if error.status != 404:
             raise
-        body = {"metadata": {"name": name}, "data": {key: instead}}
+        body = {"metadata": {"name": name}, "data": instead}
         await api.call("POST", collection, body=body)
         return instead
-    if value := (found.data or {}).get(key):
-        return value
+    if found.data and all(map(found.data.get, instead)):
+        return found.data
     unchanged = {"resourceVersion": found.metadata.resource_version}
-    body = {"metadata": unchanged, "data": {key: instead}}
+    body = {"metadata": unchanged, "data": instead}
     await api.call("PATCH", path, body=body, content_type=MERGE_PATCH)
     return instead

@@ -1,5 +1,6 @@
 """The networks that probes can measure, on a dual-stack cluster."""
 
+import socket
 from ipaddress import ip_network
 
 import pytest
@@ -7,13 +8,15 @@ import pytest
 from lab.cluster import running_cluster
 from lab.http import HttpError
 from lab.private_release import install_privately
-from lab.release import install
+from lab.release import LAB_IMAGES, NAME, NAMESPACE, Release
 from lab.waiting import wait_for
+from tests.deployment.test_chart import render
 
 pytestmark = pytest.mark.cluster
 
 ZONES = {"one": "zone-a", "two": "zone-a"}
 NO_SCHEDULER = {"scheduler": {"enabled": False}}
+EVERY_PROTOCOL = socket.htons(3)
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +33,31 @@ def nothing_is_installed(cluster):
     cluster.control_plane.helm("uninstall", "netcost", *options)
 
 
-def test_the_pod_network_is_measured(cluster):
-    release = install(cluster, NO_SCHEDULER)
+@pytest.fixture
+def applied(cluster):
+    """As by GitOps: rendered with no cluster, so the exporter has to make the certificate."""
+    kubectl, objects = cluster.control_plane.kubectl, render(LAB_IMAGES | NO_SCHEDULER)
+    cluster.control_plane.apply(*objects.values())
+    kubectl("rollout", "status", "daemonsets,deployments", "--namespace=netcost", "--timeout=2m")
+    yield Release(cluster, cluster.service_url(NAMESPACE, f"{NAME}-exporter"))
+    del objects["Namespace/netcost"]
+    kubectl("delete", *objects, "--namespace=netcost", "--cascade=foreground")
+
+
+def test_the_pod_network_is_measured_and_no_token_crosses_it_readably(cluster, applied):
+    release = applied
+    (exporter,) = release.pods("exporter")
+    (remote,) = (x for name, x in cluster.nodes.items() if name != exporter["spec"]["nodeName"])
+    with remote.inside():
+        wire = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, EVERY_PROTOCOL)
+    with wire:
+        wire.settimeout(60)
+        calls = []
+        while sum(map(len, calls)) < 3000:
+            packet = wire.recv(65536)
+            if packet[0] == 0x45 and packet[22:24] == (2020).to_bytes(2) and len(packet) > 200:
+                calls.append(packet)
+    assert not [call for call in calls if b"Bearer" in call]
 
     release.wait_until_measured()
 

@@ -150,6 +150,7 @@ def test_each_command_accepts_its_arguments_and_settings(component, tmp_path):
     in_a_pod = {
         "/etc/netcost/settings.yaml": str(settings),
         "/var/run/secrets/netcost/token": str(token),
+        "/var/run/secrets/netcost/ca.crt": str(token),
         "$(NODE_NAME)": "node-1",
         "$(HOST_IP)": "127.0.0.1",
     }
@@ -228,6 +229,30 @@ def test_clients_get_the_authority_and_only_the_exporter_the_key(config_map, kin
         {"credentials": {"name": "read", "key": "token"}},
     )
     assert "scheme" not in objects["ServiceMonitor/netcost-scheduler"]["spec"]["endpoints"][0]
+
+
+@pytest.mark.parametrize("tls", [{}, None, {"selfSigned": None}])
+def test_every_token_goes_over_tls_by_default_and_under_old_values(tls):
+    on = {"enabled": True}
+    objects = render({"exporter": {"tls": tls}, "traffic": on, "serviceMonitor": on})
+    for client in "probe", "traffic", "scheduler":
+        assert "--exporter=https://netcost-exporter.netcost.svc:2020" in arguments(objects, client)
+        (_, trusted) = pod_spec(objects, client)["volumes"][-1]["projected"]["sources"]
+        assert "data" not in objects[f"ConfigMap/{trusted['configMap']['name']}"]
+    (scrape,) = objects["ServiceMonitor/netcost-exporter"]["spec"]["endpoints"]
+    assert scrape["tlsConfig"]["ca"] == {
+        "configMap": {"name": "netcost-exporter-ca", "key": "ca.crt"}
+    }
+    assert "data" not in objects["Secret/netcost-exporter"]
+
+
+def test_without_self_signing_nothing_of_it_is_left():
+    on = {"enabled": True}
+    values = {"exporter": {"tls": {"selfSigned": False}}, "traffic": on, "serviceMonitor": on}
+    objects = render(values)
+    assert not re.search(r"https://netcost|exporter-ca|tls-secret|tlsConfig", json.dumps(objects))
+    (rule,) = objects["Role/netcost-exporter"]["rules"]
+    assert rule["resourceNames"] == ["netcost-reader"]
 
 
 def test_nvml_sees_every_gpu_and_requests_none():

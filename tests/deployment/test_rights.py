@@ -20,6 +20,8 @@ NAMESPACES = "netcost", "kube-system"
 
 # A line is VERBS RESOURCES, then `own` (the release's namespace) or `any`, then an object's name.
 EXPORTER = """
+    get,patch secrets own netcost-exporter
+    get,patch configmaps own netcost-exporter-ca
     list,watch nodes,pods
     create tokenreviews.authentication.k8s.io
 """

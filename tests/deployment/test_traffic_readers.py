@@ -138,7 +138,7 @@ async def test_the_secrets_token_outlasts_a_restart_until_it_is_emptied_or_delet
 
 def test_a_command_in_the_exporters_pod_has_a_token():
     spec = pod_spec(render(ON), "exporter")
-    ((variable,), (_, mount)) = map(spec["containers"][0].get, ("env", "volumeMounts"))
+    ((_, variable), (_, mount)) = map(spec["containers"][0].get, ("env", "volumeMounts"))
     (source,) = spec["volumes"][-1]["projected"]["sources"]
     path = f"{mount['mountPath']}/{source['serviceAccountToken']['path']}"
     assert variable == {"name": "NETCOST_TOKEN_FILE", "value": path}
@@ -163,8 +163,15 @@ def test_a_kubeconfig_is_enough_if_it_may_create_the_readers_tokens(installed):
     assert installed.traffic(cluster.kubeconfig_for("netcost", "analyst"))["edges"] == []
 
 
-async def test_no_token_is_issued_for_another_host(installed):
-    client = ExporterClient("http://exporter.invalid:2020")
-    with pytest.raises(NetcostError, match=r"has no exporter at exporter\.invalid"):
+@pytest.mark.parametrize(
+    ("url", "reason"),
+    [
+        ("https://exporter.invalid:2020", r"has no exporter at exporter\.invalid"),
+        ("http://netcost-exporter.netcost.svc:2020", "as plain HTTP"),
+    ],
+)
+async def test_no_token_is_issued_for_another_host_or_for_plain_http(installed, url, reason):
+    client = ExporterClient(url)
+    with pytest.raises(NetcostError, match=reason):
         await log_in(client, installed.cluster.kubeconfig)
     assert not client.has_token

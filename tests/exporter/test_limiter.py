@@ -16,7 +16,8 @@ from netcost.errors import RefusedError
 from netcost.model.addresses import Endpoint
 from netcost.model.api import RemeasureRequest
 from netcost.serving import listening
-from netcost.tls import server_context, trusting
+from netcost.tls import presenting, trusting
+from netcost.tls_listener import Tls
 from netcost_exporter import limiter
 from netcost_exporter.http import application
 from netcost_exporter.limiter import Allowance, Rates
@@ -210,7 +211,7 @@ async def test_a_reader_that_is_cut_off_leaves_no_answer_for_the_collector(
     if secure:
         authority, pair = Authority(tmp_path), (tmp_path / "tls.crt", tmp_path / "tls.key")
         authority.issue("exporter", *pair)
-        tls = server_context(*pair)
+        tls = Tls(presenting(*pair).current)
         trust = {"ssl": trusting(authority.certificate).current(), "server_hostname": "exporter"}
     async with listening(app, LOOPBACK, tls=tls) as at, AsyncExitStack() as stack:
         gc.disable()

@@ -13,7 +13,8 @@ from yarl import URL
 from lab.certificates import Authority
 from lab.requirements import require_programs
 from netcost.errors import ConnectionFailedError, InputError, RefusedError
-from netcost.tls import server_context
+from netcost.tls import presenting
+from netcost.tls_listener import Tls
 from netcost_cli.commands import doctor, exporter, matrix, nodes, plan, remeasure
 from netcost_exporter.settings import AccessSettings
 
@@ -113,7 +114,7 @@ async def test_a_token_file_may_be_in_utf_16_and_a_bad_one_is_named(rig, access,
 
 
 async def test_a_client_checks_the_authority_and_the_name(rig, authorities, pair):
-    await rig.start(tls=server_context(*pair))
+    await rig.start(tls=Tls(presenting(*pair).current))
     ours, other = (authority.certificate for authority in authorities)
     for options in {"ca_file": ours}, {"ca_file": other, "tls_server_name": NAME}, {}:
         with pytest.raises(ConnectionFailedError, match=r"not trusted.*--ca-file"):
@@ -128,14 +129,14 @@ async def test_a_client_checks_the_authority_and_the_name(rig, authorities, pair
 
 
 async def test_bodies_of_many_tls_records_pass_whole(rig, authorities, pair):
-    await rig.start(tls=server_context(*pair))
+    await rig.start(tls=Tls(presenting(*pair).current))
     client = await rig.client_with(None, ca_file=authorities[0].certificate, tls_server_name=NAME)
     pairs = [(f"{number:060}", "b") for number in range(5000)]
     assert (await client.state_used_pairs(pairs)).measured == 0
 
 
 async def test_both_ends_follow_a_renewal(rig, authorities, pair, tmp_path, caplog):
-    await rig.start(tls=server_context(*pair))
+    await rig.start(tls=Tls(presenting(*pair).current))
     old, new = authorities
     trusted = shutil.copy(old.certificate, tmp_path / "ca.crt")
 
@@ -159,7 +160,7 @@ async def test_both_ends_follow_a_renewal(rig, authorities, pair, tmp_path, capl
 
 @pytest.mark.parametrize("module", [matrix, nodes, doctor])
 async def test_a_command_reads_with_credentials(module, rig, access, authorities, pair):
-    await rig.start(access=access, tls=server_context(*pair))
+    await rig.start(access=access, tls=Tls(presenting(*pair).current))
     environment = {
         "KUBECONFIG": "/none",
         "NETCOST_URL": rig.url,
@@ -191,6 +192,7 @@ def test_plan_leaves_the_credentials_in_the_schedulers_settings_alone(tmp_path):
     [
         ("--tls-cert-file={token}", "need each other"),
         ("--tls-cert-file={token} --tls-key-file={token}", "expected a PEM certificate"),
+        ("--tls-secret=netcost/netcost-exporter", "needs --kubernetes"),
         ("--read-token-file={token}", "needs NETCOST_TOKEN"),
         ("--read-token-file={token} --token=only-reads", "not NETCOST_TOKEN's"),
         ("--read-token-file=/dev/null --token=shared", "must hold a token"),

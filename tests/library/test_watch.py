@@ -15,7 +15,8 @@ from netcost.kube.watch import Watch, list_objects
 from netcost.model.addresses import Endpoint
 from netcost.model.objects import Node
 from netcost.serving import listening
-from netcost.tls import server_context
+from netcost.tls import presenting
+from netcost.tls_listener import Tls
 from tests.support import eventually, running
 
 
@@ -60,7 +61,9 @@ async def server(tmp_path):
     authority, pair = Authority(tmp_path), (tmp_path / "tls.crt", tmp_path / "tls.key")
     authority.issue("api", *pair)
     trust = {"certificate-authority": str(authority.certificate), "tls-server-name": "api"}
-    async with listening(app, Endpoint("127.0.0.1", 0), tls=server_context(*pair)) as endpoint:
+    async with listening(
+        app, Endpoint("127.0.0.1", 0), tls=Tls(presenting(*pair).current)
+    ) as endpoint:
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],

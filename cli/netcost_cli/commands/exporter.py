@@ -1,5 +1,4 @@
 import re
-import ssl
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ from netcost.model.addresses import Endpoint, IpNetwork, parse_network
 from netcost.model.selectors import LabelSelector, parse_selector
 from netcost.model.settings import CostSettings
 from netcost.serving import run_until_signalled
-from netcost.tls import server_context
+from netcost.tls import presenting
+from netcost.tls_listener import Tls
 from netcost_cli import options
 from netcost_cli.options.config import Command
 from netcost_cli.options.values import ENDPOINT, SIZE, Parsed, bounded
@@ -40,6 +40,12 @@ _ACCOUNT = Parsed("namespace/name", _parse_account)
 @click.option("--listen", type=ENDPOINT, default="127.0.0.1:2020", help="Where to serve.")
 @click.option("--tls-cert-file", type=options.FILE, help="Serve https; read again when renewed.")
 @click.option("--tls-key-file", type=options.FILE, help="That certificate's key.")
+@click.option(
+    "--tls-secret",
+    type=_ACCOUNT,
+    help="Serve https beside http, with a self-signed certificate for the Service of this name. "
+    "It is kept in this Secret, and published in the ConfigMap NAME-ca.",
+)
 @options.token
 @click.option(
     "--read-token-file",
@@ -154,6 +160,7 @@ def command(
     listen: Endpoint,
     tls_cert_file: Path | None,
     tls_key_file: Path | None,
+    tls_secret: str | None,
     token: str | None,
     read_token_file: Path | None,
     kubernetes: bool,
@@ -193,6 +200,7 @@ def command(
         remeasure_accounts=remeasure_accounts,
         reader_accounts=reader_accounts,
         reader_secret=reader_secret,
+        tls_secret=tls_secret,
         probe_networks=probe_networks,
         read_token_file=read_token_file,
     )
@@ -222,12 +230,14 @@ def command(
         scheduler_names=scheduler_names,
     )
     tls = _tls(tls_cert_file, tls_key_file)
+    if tls_secret and (tls or api is None):
+        raise InputError("--tls-secret needs --kubernetes, and no --tls-cert-file")
     run_until_signalled(run_exporter(settings, listen, api, tls=tls))
 
 
-def _tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+def _tls(certificate: Path | None, key: Path | None) -> Tls | None:
     if certificate and key:
-        return server_context(certificate, key)
+        return Tls(presenting(certificate, key).current)
     if certificate or key:
         raise InputError("--tls-cert-file and --tls-key-file need each other")
     return None

@@ -80,6 +80,8 @@ async def log_in(
 ) -> None:
     """Gives it a short-lived token that only reads, if it is a client of the cluster's exporter."""
     host = urlsplit(client.url).hostname or ""
+    if client.url.startswith("http:") and not Endpoint(host, 0).is_loopback:
+        raise NetcostError("it would cross the network as plain HTTP. Use https, or a port-forward")
     async with KubeApi(kubeconfig, context=context) as api:
         found = next((x.metadata for x in await _exporters(api) if x.is_at(host)), None)
         if found is None:

@@ -1,5 +1,6 @@
 {{- $exporter := list . "exporter" }}
 {{- $tls := include "netcost.tlsSecret" . }}
+{{- $selfSigned := include "netcost.selfSigned" . }}
 {{- $readToken := .Values.exporter.readTokenSecret }}
 {{- $traffic := (.Values.traffic).enabled }}
 {{- $secrets := "/var/run/secrets/netcost" }}
@@ -61,6 +62,8 @@ spec:
             {{- if $tls }}
             - --tls-cert-file={{ $secrets }}/tls.crt
             - --tls-key-file={{ $secrets }}/tls.key
+            {{- else if $selfSigned }}
+            - --tls-secret={{ .Release.Namespace }}/{{ include "netcost.name" $exporter }}
             {{- end }}
             {{- if $readToken }}
             - --read-token-file={{ $secrets }}/read-token
@@ -107,10 +110,10 @@ spec:
             - {{ printf "--%s=%s" $flag . | quote }}
             {{- end }}
             {{- end }}
-          {{- if or $tls $readToken $traffic }}
-          # For commands that are run here with `kubectl exec`.
           env:
+            - {name: TMPDIR, value: /dev/shm}
             {{- if $tls }}
+            # For commands that are run here with `kubectl exec`.
             - {name: NETCOST_URL, value: "https://127.0.0.1:2020"}
             - {name: NETCOST_CA_FILE, value: {{ $secrets }}/ca.crt}
             - {name: NETCOST_TLS_SERVER_NAME, value: {{ include "netcost.exporterHost" . | quote }}}
@@ -118,10 +121,9 @@ spec:
             {{- if or $readToken $traffic }}
             - {name: NETCOST_TOKEN_FILE, value: {{ $secrets }}/read-token}
             {{- end }}
-          {{- end }}
           ports:
             - {name: http, containerPort: 2020}
-          {{- $scheme := include "netcost.exporterScheme" . | upper }}
+          {{- $scheme := $tls | empty | ternary "HTTP" "HTTPS" }}
           # It is ready once it listens. /readyz waits for the probes, so the Service would have to
           # publish unready pods, and would then go on sending to one on a lost node.
           startupProbe:

@@ -18,26 +18,4 @@ metadata:
 data:
   token: {{ ($stored).token | default (randAlphaNum 64 | b64enc) | quote }}
 {{- end }}
----
-{{- $exporter := list . "exporter" }}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "netcost.metadata" $exporter | nindent 2 }}
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [{{ include "netcost.name" $reader }}]
-    verbs: [get, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "netcost.metadata" $exporter | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ include "netcost.name" $exporter }}
-subjects:
-  {{- include "netcost.subjects" $exporter | nindent 2 }}
 {{- end }}

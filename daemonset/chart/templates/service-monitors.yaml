@@ -1,4 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
+{{- $token := .Values.exporter.readTokenSecret | default (and (.Values.traffic).enabled (include "netcost.name" (list . "reader"))) }}
 {{- range .Values.scheduler.enabled | ternary (list "exporter" "scheduler") (list "exporter") }}
 {{- $component := list $ . }}
 ---
@@ -9,9 +10,9 @@ metadata:
   name: {{ include "netcost.name" $component }}
   labels:
     {{- include "netcost.labels" $component | fromYaml | merge (dict) ($.Values.serviceMonitor.labels | default dict) | toYaml | nindent 4 }}
-  {{- if and (eq . "exporter") ($.Values.traffic).enabled }}
+  {{- if and (eq . "exporter") $token }}
   annotations:
-    # After the exporter has started, and has written the token.
+    # After the exporter has started, and has written the token and the certificate.
     argocd.argoproj.io/sync-wave: "1"
   {{- end }}
 spec:
@@ -24,18 +25,15 @@ spec:
       # `node` names the node that was measured, not the one that the exporter runs on.
       honorLabels: true
       {{- if eq . "exporter" }}
-      {{- if include "netcost.tlsSecret" $ }}
-      {{- $tls := $.Values.exporter.tls }}
+      {{- /* A scrape with no token reads only what anyone may. */}}
+      {{- with and (or $token (include "netcost.tlsSecret" $)) (include "netcost.trusted" $ | fromYaml) }}
       scheme: https
       tlsConfig:
         serverName: {{ include "netcost.exporterHost" $ | quote }}
         ca:
-          {{ $tls.caConfigMap | empty | ternary "secret" "configMap" }}:
-            name: {{ $tls.caConfigMap | default $tls.secretName | quote }}
-            key: ca.crt
+          {{ .kind }}: {name: {{ quote .name }}, key: ca.crt}
       {{- end }}
-      {{- $reader := and ($.Values.traffic).enabled (include "netcost.name" (list $ "reader")) }}
-      {{- with $.Values.exporter.readTokenSecret | default $reader }}
+      {{- with $token }}
       authorization:
         credentials: {name: {{ quote . }}, key: token}
       {{- end }}

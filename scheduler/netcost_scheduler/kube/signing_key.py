@@ -15,7 +15,7 @@ async def signing_key(api: KubeApi, secret: ObjectName, *, instead: bytes) -> by
     """Without the Secret, `instead` lasts until a restart."""
     while True:
         try:
-            return await stored(api, *secret, "plan-key", instead=instead)
+            return (await stored(api, *secret, instead={"plan-key": instead}))["plan-key"]
         except NetcostError as error:
             status = error.status if isinstance(error, RefusedError) else None
             if status in (403, 404):
