@@ -108,6 +108,43 @@ def test_a_node_that_becomes_very_slow_keeps_its_rack():
     assert find_topology(slow, first.places) == first
 
 
+def rack_of_newcomer(*microseconds):
+    """It measures the first nodes of each of three racks, and is 2 ms slower than they are."""
+    nodes, rtt = tree(3, 8), distances(0.25, 0.1)
+    own = {
+        f"{rack}-{at}": 0.002 + extra * 1e-6
+        for rack, extras in enumerate(microseconds)
+        for at, extra in enumerate(extras)
+    }
+    snapshot = measured(
+        [*nodes, "x"],
+        lambda a, b: own[b] if a == "x" else rtt(a, b),
+        peers=lambda a: own if a == "x" else nodes,
+    )
+    racks = found(find_topology(snapshot))["rack"]
+    return next(rack[0][0] for rack in racks if "x" in rack)
+
+
+def test_a_slow_newcomer_gets_the_rack_that_explains_all_of_its_round_trips():
+    assert rack_of_newcomer([90, 110], [230, 250, 270], [240, 260]) == "0"
+
+
+def test_a_slow_newcomer_gets_no_rack_for_a_few_lucky_links():
+    assert rack_of_newcomer([150, 170, 230, 330, 400], [190, 300], [210, 350]) == "x"
+
+
+def test_a_node_that_was_alone_joins_a_rack_that_it_is_about_as_near_as_its_members():
+    nodes = tree(2, 6)
+
+    def rtt(a, b):
+        return 0.00013 if "x" in (a, b) else distances(0.125, 0.1)(a, b)
+
+    earlier = find_topology(measured(nodes, distances(0.25, 0.1))).places
+    earlier["x"] = (*earlier["0-0"][:3], "rack-x")
+    places = find_topology(measured([*nodes, "x"], rtt), earlier).places
+    assert places["x"] in (places["0-0"], places["1-0"])
+
+
 def test_names_outlive_every_node_that_they_began_with():
     first = places = find_topology(measured(NODES, RTT)).places
     for step in range(1, 6):

@@ -32,17 +32,12 @@ class Distances:
         self.part_of = {node: at for at, nodes in enumerate(self._nodes) for node in nodes}
 
     def from_node(self, node: str) -> dict[int, float]:
-        return _medians(self._links([node]))
-
-    def nearest_parts(self, node: str) -> list[int]:
-        """The part of each of its peers, the nearest first."""
-        rtts = self._rtts[node]
-        return [self.part_of[x] for x in sorted(rtts, key=rtts.__getitem__) if x in self.part_of]
+        return _medians(self.links([node]))
 
     @cached_property
     def from_part(self) -> list[dict[int, float]]:
         """A part's distance to itself is the way across it."""
-        return [_medians(self._links(nodes)) for nodes in self._nodes]
+        return [_medians(self.links(nodes)) for nodes in self._nodes]
 
     def possible_homes(self, distances: Mapping[int, float]) -> list[int]:
         """For what has these distances, the parts that it has no link with and may yet be in.
@@ -81,7 +76,8 @@ class Distances:
         ways = len(self.part_of) * math.log(len(self._nodes)) - math.lgamma(len(self._nodes) + 1)
         return weight * step**2 < 2 * variance * (ways + math.log(_ODDS_AGAINST_LUCK))
 
-    def _links(self, nodes: Iterable[str]) -> dict[int, list[float]]:
+    def links(self, nodes: Iterable[str]) -> dict[int, list[float]]:
+        """The round trips of these nodes, by the part that they lead to."""
         links = defaultdict(list)
         for node in nodes:
             for peer, rtt in self._rtts[node].items():

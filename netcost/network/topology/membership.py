@@ -5,9 +5,12 @@ away. A nearer one looks like a slow node. A node with no link yet into a zone t
 to keeps its labels, or is left out.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
+
+import numpy as np
 
 from netcost.network.topology.distances import Distances, clearly_farther
 from netcost.network.topology.divisions import Division
@@ -20,7 +23,9 @@ Verdict = int | Literal["alone", "unknown"]
 # Going by way of its own part explains all of a slow node's extra distance to the others, and none
 # of that of a node in a place of its own.
 _EXPLAINED_SHARE = 0.5
-_VOTERS = 5
+_CLEAR_ODDS = 7
+# A few round trips can agree more closely than this, but only by luck.
+_LEAST_NOISE = 0.02
 _LONGEST_DELAY_SECONDS = LEAST_RTT_SECONDS[LEVELS.index("region")]
 
 
@@ -51,7 +56,9 @@ class Membership:
         if home is not None and (is_open or not self._has_left(home, found, distances)):
             return home
         if found is None and self._is_slow_with_few_peers(node, distances):
-            return self._rack_of_nearest(node)
+            return self._likeliest_rack(node, distances)
+        if found is None:
+            found = self._part_around(distances)
         if found is None and self._were_apart and home is None and self._sizes[was] == 1:
             return "alone"
         if is_open:
@@ -85,19 +92,38 @@ class Membership:
         return (
             self._group.level == RACK
             and clearly_farther(min(distances.values(), default=0.0), self._group.rtt)
-            and 2 * len(self._distances.nearest_parts(node)) < len(self._distances.part_of)
+            and 2 * sum(map(len, self._distances.links([node]).values()))
+            < len(self._distances.part_of)
         )
 
-    def _rack_of_nearest(self, node: str) -> Verdict:
-        """Its peers are the nearest of many that were tried, and seldom agree by luck."""
-        nearest, *others = self._distances.nearest_parts(node)[:_VOTERS]
-        return nearest if others[:1] == [nearest] and others.count(nearest) > 1 else "alone"
+    def _likeliest_rack(self, node: str, distances: Mapping[int, float]) -> Verdict:
+        """Alone on a close call: it would keep a wrong rack, and later turns bring other peers."""
+        links = self._distances.links([node])
+        least_noise = _LEAST_NOISE * min(distances.values())
+
+        def likelihood(ways: Mapping[int, float]) -> float:
+            """Its logarithm, that each round trip is one of these ways plus the same delay."""
+            delays = [rtt - ways.get(to, self._group.rtt) for to in links for rtt in links[to]]
+            return (1 - len(delays)) * math.log(math.hypot(np.std(delays), least_noise))
+
+        fits: dict[Verdict, float] = {"alone": likelihood({})}
+        fits |= {rack: likelihood(self._distances.from_part[rack]) for rack in links}
+        *_, second, best = sorted(fits, key=fits.__getitem__)
+        return best if fits[best] - fits[second] > math.log(_CLEAR_ODDS) else "alone"
 
     @staticmethod
     def _has_left(home: int, found: int | None, distances: Mapping[int, float]) -> bool:
         if home not in distances:
             return found is not None
         return clearly_farther(distances[home], min(distances.values()))
+
+    def _part_around(self, distances: Mapping[int, float]) -> int | None:
+        """The nearest part, if the node is about as close to it as the part's own nodes are."""
+        if not distances:
+            return None
+        nearest = min(distances, key=distances.__getitem__)
+        across = self._distances.from_part[nearest][nearest]
+        return None if clearly_farther(distances[nearest], across) else nearest
 
     def _part_in_front(self, distances: Mapping[int, float]) -> int | None:
         """The part of which this is a slow node: its way to all others leads through that one."""
