@@ -75,8 +75,9 @@ def slowness(
     # Twice the round trip on a short link; on a long one, a quarter more and 10 ms.
     limit = _NOTABLE_SECONDS + np.minimum(expected, 0.010 + expected / 4)
     limits = excess / (limit * np.where(past.was_slow > 0, _RELAPSE, 1))
-    # Both directions take the same two paths, so a mild excess in only one is noise.
-    bad = (limits > 1) & ~((links.opposite(limits) < _RELAPSE) & (limits < _BEYOND_DOUBT))
+    if (bad := limits > 1).any():
+        # Both directions take the same two paths, so a mild excess in only one is noise.
+        bad &= ~((links.opposite(limits) < _RELAPSE) & (limits < _BEYOND_DOUBT))
     noise = _NOISE * expected
     # A new link never saw the time before a fault, so it cannot speak against one.
     mostly_slow = in_own_group(places.block, past.was_slow, 0.5) > 0
