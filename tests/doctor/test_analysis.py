@@ -120,6 +120,17 @@ def test_a_silent_probe_stays_in_its_unlabelled_site():
     assert named(snapshot) == [f"lossy_zones {' '.join(A + B)}", "silent_probe a1"]
 
 
+def test_a_node_with_no_link_into_a_site_is_in_it_if_it_is_as_far_from_the_others():
+    def with_stray(ms):
+        rules = {"ms": at("b4", ms), "loss": between("a", "b", 0.1)}
+        snapshot = network([*A, *B, "b4"], labelled=False, **rules)
+        links = [x for x in snapshot.links if not between("b4", "b")(x.source, x.target)]
+        return named(replace(snapshot, links=links))
+
+    assert with_stray(32) == [f"lossy_zones {' '.join(A + B)} b4"]
+    assert "slow_node b4" in with_stray(60)
+
+
 def test_a_silent_probe_whose_node_answers_is_no_part_of_a_partition():
     snapshot = network(cut=between("a", "b"), states=dict.fromkeys(["a1", *B], "silent"))
     links = [x for x in snapshot.links if x.target != "a1" or x.source in A]

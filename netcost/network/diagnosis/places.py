@@ -9,6 +9,7 @@ from netcost.network.sites import SAME_SITE_RTT_SECONDS
 
 _MOST_STRAYS = 0.1
 _ALIKE = 1.25
+_MOST_HOMES, _MUCH_LARGER = 16, 3
 
 
 class Places:
@@ -53,6 +54,7 @@ def _measured_sites(links: RecentLinks, past: Past, unlabelled: Mask) -> Indices
     ends = np.hstack([(links.source[near], links.target[near]), links.near_silent])
     one, other = ends[:, unlabelled[ends].all(axis=0)]
     sites = components(one, other, len(links.nodes))
+    sites = _with_pieces_joined(sites, links, np.fmin(best_rtt, links.rtt), among)
     unlabelled = unlabelled & links.reporting
     alone = unlabelled & (np.bincount(sites)[sites] == 1)
     # The last node of a region that has shrunk is no stray.
@@ -77,6 +79,30 @@ def _measured_sites(links: RecentLinks, past: Past, unlabelled: Mask) -> Indices
         if was_near or (odd and not _may_have_company(stray, peer[node == stray], distance)):
             sites[stray] = sites[peer[link]]
     return sites
+
+
+def _with_pieces_joined(sites: Indices, links: RecentLinks, rtt: Floats, among: Mask) -> Indices:
+    """By chance, a few nodes have no link into their own site.
+
+    They join a much larger one with which they have no link, if they are as far from the others.
+    """
+    sizes = np.bincount(sites, minlength=len(sites))
+    homes = np.argsort(-sizes, kind="stable")[: min(_MOST_HOMES, (sizes >= _MUCH_LARGER).sum())]
+    column = np.full(len(sites), -1)
+    column[homes] = np.arange(len(homes))
+    apart = among & (sites[links.source] != sites[links.target])
+    ends = np.array([sites[links.source[apart]], sites[links.target[apart]]])
+    homeward = column[ends[::-1]] >= 0
+    # A row for each site, and a column for each that may be a home.
+    cells, shape = (ends * len(homes) + column[ends[::-1]])[homeward], (len(sites), len(homes))
+    unlinked = np.bincount(cells, minlength=len(sites) * len(homes)).reshape(shape) == 0
+    may_join = unlinked & (sizes[:, None] * _MUCH_LARGER <= sizes[homes])
+    far = quantiles(cells, np.tile(rtt[apart], (2, 1))[homeward], unlinked.size, 0.5).reshape(shape)
+    joined = np.arange(len(sites))
+    for home in homes[::-1]:
+        ratio = np.fmax.reduce(np.maximum(far / far[home], far[home] / far), axis=1)
+        joined[may_join[:, column[home]] & (ratio < _ALIKE)] = home
+    return joined[sites]
 
 
 def _may_have_company(stray: int, peers: Indices, distance: Floats) -> bool:
