@@ -8,12 +8,11 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from netcost.errors import InputError, NetcostError
 from netcost.model.addresses import Endpoint, is_ipv6
-from netcost.tls_listener import NewConnection, Tls
+from netcost.tls_listener import Listener, Tls
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -50,7 +49,7 @@ async def listening(
     )
     await runner.setup()
     assert runner.server
-    accept = partial(NewConnection, tls, runner.server) if tls else runner.server
+    accept = Listener(tls, runner.server) if tls else runner.server
     server = await asyncio.get_running_loop().create_server(accept, sock=listener, backlog=_BACKLOG)
     try:
         yield Endpoint(endpoint.host, listener.getsockname()[1])

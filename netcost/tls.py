@@ -38,6 +38,7 @@ class RenewedContext:
 
 def server_context(certificate: Path, key: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # Callers keep their connections, and resume no sessions.
     try:
         # With no password at all, OpenSSL would ask the terminal for one.
         context.load_cert_chain(certificate, key, password="")
