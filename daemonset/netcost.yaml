@@ -860,7 +860,7 @@ spec:
             readOnlyRootFilesystem: true
           resources:
             limits:
-              memory: 1Gi
+              memory: 1536Mi
             requests:
               cpu: 100m
               memory: 192Mi

@@ -95,7 +95,7 @@ exporter:
   # The requests suit a small cluster. Request 250m and 256Mi for 500 nodes, 1 and 1Gi for 5,000.
   resources:
     requests: {cpu: 100m, memory: 192Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1536Mi}
   tolerations: []
   nodeSelector: {}
   affinity: {}
