@@ -31,6 +31,8 @@ _WARM_UP_SECONDS = 15.0
 _WARM_SHARE = 0.9
 _FIRST_HELLO_SECONDS = 300.0
 """How long a probe's pod may take to pull its image and start."""
+_NEW_POD_SECONDS = 60.0
+"""How long a kubelet may take to tell that a pod has lost its address."""
 _FAULTY_LOSS_RATIO, _FAULTY_SPIKE_SECONDS = 0.005, 0.001
 
 
@@ -305,9 +307,15 @@ class Store:
                 self._keep_cut_off(source, link, now)
                 return not link.refused
             return link.name in source.cut_off and not is_answered
-        # An answer from a silent probe's address may come from whichever pod has it now.
-        suspect = is_answered and target.session.is_silent(now)
-        return link.address in target.session.addresses and not suspect
+        session = target.session
+        if is_answered:  # From a silent probe's address, by whichever pod has it now.
+            return link.address in session.addresses and not session.is_silent(now)
+        # A pod that was killed takes its address with it, which is no fault of the network.
+        has_ended = (
+            session.pod_uid and session.hung_up and now - session.heard_at < _NEW_POD_SECONDS
+        )
+        is_news = target.name not in source.peers.faulty
+        return link.address in session.addresses and not (has_ended and is_news)
 
 
 def is_faulty(latency: Latency) -> bool:

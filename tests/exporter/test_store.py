@@ -101,6 +101,28 @@ def test_no_answer_from_a_departed_probes_address_is_filed_under_its_node(store,
     assert view(store).snapshot.links == []
 
 
+@pytest.mark.parametrize(
+    ("pod", "cut_first", "wait", "state"),
+    [
+        ("uid", False, 6, State.MEASURED),
+        ("uid", True, 6, State.UNREACHABLE),
+        ("uid", False, 61, State.UNREACHABLE),
+        (None, False, 6, State.UNREACHABLE),
+    ],
+    ids=["killed pod", "cut before", "no new pod comes", "plain host"],
+)
+def test_the_address_of_a_killed_pod_is_no_fault_of_the_network(store, pod, cut_first, wait, state):
+    a, b = join(store, "a", "127.0.0.1"), join(store, "b", "127.0.0.2")
+    report_link(store, a, "b", "127.0.0.2", rtt=None if cut_first else 0.001)
+    b.pod_uid = pod
+    b.hang_up()
+    report_link(store, a, "b", "127.0.0.2", rtt=None, now=LATER + wait)
+    seen = view(store, LATER + wait)
+    assert seen.network.matrix().state[0, 1] == state
+    assert seen.network.matrix().age_seconds[0, 1] == (wait if state == State.MEASURED else 0)
+    assert seen.snapshot.nodes[1].state == "silent"
+
+
 def test_a_node_that_is_cut_off_is_unreachable_both_ways_though_it_cannot_say_so(store):
     a, b = join(store, "a", "127.0.0.1"), join(store, "b", "127.0.0.2")
     report_link(store, a, "b", "127.0.0.2")
