@@ -18,6 +18,8 @@ from netcost_probe.client import ProbeClient
 _LENGTH = re.compile(rb"\r\nContent-Length: (\d+)")
 _UNCHECKED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 _UNCHECKED.check_hostname, _UNCHECKED.verify_mode = False, ssl.CERT_NONE
+# What Debian's OpenSSL offers in the probe's image. A host's policy may prefer a slower one.
+_UNCHECKED.set_ecdh_curve("X25519")
 SSLProtocol.max_size = 16 * 1024  # Else 256 KiB for each of 10,000 connections.
 
 
