@@ -7,7 +7,7 @@ import asyncio
 import ssl
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 _HANDSHAKE_RECORD = 22
 _AT_ONCE = 4
@@ -53,7 +53,7 @@ class Listener:
 
 
 class _NewConnection(asyncio.Protocol):
-    def __init__(self, on_data: Callable[[Self], None], on_end: Callable[[Self], None]) -> None:
+    def __init__(self, on_data: "_Callback", on_end: "_Callback") -> None:
         self.received = b""
         self._on_data, self._on_end = on_data, on_end
 
@@ -80,6 +80,9 @@ class _NewConnection(asyncio.Protocol):
             self._transport.set_protocol(protocol)
             protocol.connection_made(self._transport)
             protocol.data_received(self.received)
+
+
+_Callback = Callable[[_NewConnection], None]
 
 
 class _SmallBuffers(SSLProtocol):
