@@ -9,7 +9,7 @@ alternate. A cell has 750 pods, or 375 with no shortlist. Memory includes the pr
 snapshots.
 
 A workload's first pod pays for the links of each peer's node. Searches, for plans and for target
-layouts, share Python's lock with the calls. A call beside one takes about twice as long.
+layouts, stand still during a call. Any other work on two cores decides the tails.
 """
 
 import asyncio

@@ -47,6 +47,7 @@ from netcost_scheduler.kube.traffic import TrafficPoller
 from netcost_scheduler.kube.writer import Writer
 from netcost_scheduler.plugins.peaks import NO_MODEL, Peaks
 from netcost_scheduler.settings import Settings
+from netcost_scheduler.threads import YieldingThreads
 from netcost_scheduler.workloads.placeholders import Make
 
 log = logging.getLogger(__name__)
@@ -244,9 +245,10 @@ class Scheduler:
 
     async def run(self) -> None:
         shorten_pauses()
+        asyncio.get_running_loop().set_default_executor(threads := YieldingThreads())
         async with AsyncExitStack() as stack:
             app = status_app(self._metrics, self._why_unready)
-            app.add_routes(extender_routes(self._extender, self._metrics, self._synced))
+            app.add_routes(extender_routes(self._extender, self._metrics, self._synced, threads))
             endpoint = await stack.enter_async_context(listening(app, self._settings.listen))
             log.info("the extender listens on %s", endpoint)
             if not endpoint.is_loopback:

@@ -84,7 +84,7 @@ async def test_routes(rig):
     await rig.start()
     metrics, ready = scheduler_metrics(), asyncio.Event()
     scheduler = status_app(metrics, ready)
-    scheduler.add_routes(extender_routes(Mock(), metrics, ready))
+    scheduler.add_routes(extender_routes(Mock(), metrics, ready, Mock()))
     apps = {"exporter": rig.exporter.app, "scheduler": scheduler}
     paths = {name: {x.canonical for x in app.router.resources()} for name, app in apps.items()}
     assert_kept("routes", paths)

@@ -22,6 +22,7 @@ from netcost_scheduler.extender.protocol import (
     PreemptionArgs,
 )
 from netcost_scheduler.extender.verbs import Extender
+from netcost_scheduler.threads import YieldingThreads
 
 T = TypeVar("T")
 
@@ -66,12 +67,15 @@ async def _kube_scheduler_lives() -> bool:
 
 
 def extender_routes(
-    extender: Extender, metrics: Metrics, synced: asyncio.Event
+    extender: Extender, metrics: Metrics, synced: asyncio.Event, threads: YieldingThreads
 ) -> list[web.RouteDef]:
     def handler(verb: str, kind: type[T], answer: Callable[[T], object]) -> Handler:
         durations, errors = metrics.durations.labels(verb), metrics.errors.labels(verb)
 
         async def handle(request: web.Request) -> web.Response:
+            if verb == "prioritize":  # An application's own members cause no such call.
+                threads.expect_calls()
+            threads.hold()
             body = await request.read()
             with durations.time():
                 try:
@@ -82,6 +86,8 @@ def extender_routes(
                 except Exception as error:
                     errors.inc()
                     return _failure(verb, error)
+                finally:
+                    threads.hold()
 
         return handle
 

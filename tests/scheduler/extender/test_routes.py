@@ -41,7 +41,7 @@ async def serving(bind):
     synced = asyncio.Event()
     synced.set()
     app = status_app(metrics, lambda: None)
-    app.add_routes(extender_routes(Mock(bind=bind), metrics, synced))
+    app.add_routes(extender_routes(Mock(bind=bind), metrics, synced, Mock()))
     async with asyncio.timeout(30), listening(app, Endpoint("127.0.0.1", 0)) as endpoint:
         yield endpoint
 
