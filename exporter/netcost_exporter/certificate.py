@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from netcost.errors import InputError, NetcostError
+from netcost.errors import InputError, NetcostError, RefusedError
 from netcost.kube.api import MERGE_PATCH, KubeApi
 from netcost.kube.secrets import stored
 from netcost.tls import server_context
@@ -53,8 +53,15 @@ class Certificate:
 
     async def reconcile(self) -> None:
         """An emptied Secret gets the last pair back, since a sync that replaces it does that."""
-        found = await stored(self._api, self._namespace, self._name, instead=self._pair)
-        pair = {name: found[name] for name in self._pair}
+        try:
+            found = await stored(self._api, self._namespace, self._name, instead=self._pair)
+        except RefusedError as error:
+            if error.status in (403, 404):  # Without the Secret, a pair lasts until a restart.
+                await self._serve(self._pair)
+            raise
+        await self._serve({name: found[name] for name in self._pair})
+
+    async def _serve(self, pair: dict[str, bytes]) -> None:
         if pair != self._pair or self._context is None:
             self._context, self._pair = self._load(pair), pair
         wanted = {"ca.crt": pair[_CERTIFICATE].decode(errors="replace")}
