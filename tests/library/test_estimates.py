@@ -1,6 +1,6 @@
 import json
 import random
-from itertools import islice, permutations
+from itertools import islice, pairwise, permutations
 
 import numpy as np
 import pytest
@@ -193,6 +193,21 @@ def test_an_untested_node_ranks_between_a_throttled_one_and_a_tested_one(sparse)
     rates = matrix.bandwidth_bytes_per_second[AT, gap[AT]]
     assert (rates > 1e8).all()
     assert (rates < RATES[AT, gap[AT]]).all()
+
+
+@pytest.mark.parametrize("sound", [2, 12])
+def test_the_many_tests_of_one_throttled_node_slow_no_other_pair_of_its_zones(sparse, sound):
+    zones = [np.flatnonzero((CENTRE.zones == zone) & ~CENTRE.throttled) for zone in (0, 1)]
+    (throttled, *near), far = zones
+    pairs = [*pairwise(near[:-1]), *zip(near[:sound], far, strict=False)]
+    tests = CENTRE.snapshot([*pairs, *((throttled, target) for target in far[:3])]).links
+    tests[-3:] = [replace(x, bandwidth=Bandwidth(bytes_per_second=1e6)) for x in tests[-3:]]
+    tested = {(x.source, x.target) for x in tests}
+    rest = [replace(x, bandwidth=None) for x in sparse.links if (x.source, x.target) not in tested]
+    rates = estimates(replace(sparse, links=tests + rest))[0].bandwidth_bytes_per_second
+    untested = near[-1], far[-1]
+    assert 0.5 < rates[untested] / RATES[untested] < 1
+    assert rates[throttled, far[-1]] == 1e6
 
 
 def test_a_throttle_carries_over_in_its_own_direction(sparse):

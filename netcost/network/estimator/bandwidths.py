@@ -23,15 +23,21 @@ LOWEST_BAND = int(np.array(_SHORTEST_SECONDS).view(np.int64)) >> BAND_SHIFT
 
 class Bandwidths:
     def __init__(self, links: LinkTable, site_pairs: SitePairs) -> None:
-        # Were an untested node as slow as a rare throttled one, no plan would swap the two.
-        low = _NEARLY * site_pairs.quantile(links.bandwidth[:-1], _RARE)
-        self.worst: Floats = np.fmax(site_pairs.worst(links.bandwidth, np.fmin), low)
         tested = ~np.isnan(links.bandwidth[:-1])
         rates, ends = links.bandwidth[:-1][tested], (links.sources[tested], links.targets[tested])
         sent, taken = (extremes(end, rates, links.size, np.fmax) for end in ends)
         room = np.minimum(sent[ends[0]], taken[ends[1]])
-
         pairs = site_pairs.of_link[tested]
+
+        # Were an untested node as slow as a rare throttled one, no plan would swap the two.
+        # Such a node may have had many of the tests, so nodes are counted before tests are.
+        top = site_pairs.extreme(links.bandwidth, np.fmax)[pairs]
+        is_usual = room >= _NEARLY * np.minimum(top, _low(np.append(sent, taken)))
+        usual = np.full(len(tested), np.nan)
+        usual[tested] = np.where(is_usual, rates, np.nan)
+        low = _NEARLY * site_pairs.quantile(usual, _RARE, least=1)
+        self.worst: Floats = np.fmax(site_pairs.worst(links.bandwidth, np.fmin), low)
+
         bands = site_pairs.apart[pairs] * _BANDS + _band(links.rtt[:-1][tested], _BANDS - 1)
         by_band = _typical(bands, rates, room, 2 * _BANDS).reshape(2, _BANDS)
         by_sites = fill(_typical(pairs, rates, room, site_pairs.size), self.worst)
@@ -90,6 +96,10 @@ def _band(rtts: Floats, last: Indices | int) -> Indices:
     bands -= LOWEST_BAND
     np.minimum(np.maximum(bands, 0, out=bands), last, out=bands)
     return bands
+
+
+def _low(rates: Floats) -> float:
+    return float(quantiles(np.zeros(len(rates), np.int64), rates, 1, _RARE)[0])
 
 
 def _typical(kinds: Indices, rates: Floats, room: Floats, size: int) -> Floats:
