@@ -40,8 +40,9 @@ def command(deployment: ObjectName, kubeconfig: Path | None) -> int:
     click.echo("These name netcost's scheduler, and would get no new pod placed without it:")
     for workload in workloads:
         click.echo(f"  {workload}")
-    click.echo("Take schedulerName out of them, and uninstall again. One that has it only from its")
-    click.echo("namespace's label has a pending pod: wait until that is placed, or delete it.")
+    click.echo("Take schedulerName out of them, wait for their rollouts, and uninstall again.")
+    click.echo("One that has it only from its namespace's label has a pending pod:")
+    click.echo("wait until that is placed, or delete it.")
     click.echo("To uninstall anyway, first run")
     click.echo(f"  kubectl --namespace {deployment.namespace} delete deployment {deployment.name}")
     return WORKLOADS_FOUND

@@ -162,7 +162,9 @@ def _comparison(seconds: float, blind: float | None) -> str:
         return f"{cost}."
     gain = 1 - seconds / blind
     change = f"{abs(gain):.0%} {'less' if gain >= 0 else 'more'}"
-    return f"{cost}: {change} than the {format_duration(blind)} of a network-blind spread."
+    line = f"{cost}: {change} than the {format_duration(blind)} of a network-blind spread."
+    others = "Load, redundancy and preferences count too: `netcost explain` scores each node."
+    return f"{line}\n{others}" if round(gain, 2) < 0 else line
 
 
 def _some(keys: Sequence[str]) -> str:

@@ -259,13 +259,13 @@ def _next_step(suggestion: Suggestion, patches: Path | None) -> Text:
         arguments = shlex.join([*where, "-k", str(patches)])
         effect = "restart the workloads" if suggestion.patched else "route; no pod restarts"
         lines = [
-            plain("Nothing was changed. To see what the patches change:"),
+            plain("The cluster is unchanged. To see what the patches change:"),
             plain(f"kubectl diff {arguments}", "bold"),
             plain(f"To {effect}:"),
             plain(f"kubectl apply {arguments}", "bold"),
         ]
     elif suggestion.has_patches:
-        lines = [plain("Nothing was changed. Add --patches FOLDER to write the patches.")]
+        lines = [plain("The cluster is unchanged. Add --patches FOLDER to write the patches.")]
     if suggestion.needs_label:
         label = ["kubectl", "label", "namespace", suggestion.namespace, f"{SCHEDULE}=true"]
         lines += [
@@ -278,8 +278,8 @@ def _next_step(suggestion: Suggestion, patches: Path | None) -> Text:
             plain("These need no patch, and move with their next rollout. To start that now:"),
             plain(shlex.join(["kubectl", "rollout", "restart", *where, *names]), "bold"),
         ]
-    why = "The callers only need to reconnect" if suggestion.needs_reconnects else _NO_GAIN
-    nothing = f"{why}, so there are no patches. Nothing was changed."
+    why = "Routing shows once callers reconnect" if suggestion.needs_reconnects else _NO_GAIN
+    nothing = f"{why}, so there are no patches. The cluster is unchanged."
     return Text("\n").join(lines or [plain(nothing, "bold")])
 
 

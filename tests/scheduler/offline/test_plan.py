@@ -7,6 +7,7 @@ import yaml
 
 from lab.daemons import free_port
 from lab.programs import REPOSITORY
+from netcost_cli.display.plan import _comparison
 from tests.scheduler.planner.builders import app_group, gang, member, workload
 
 EXAMPLES = REPOSITORY / "examples"
@@ -115,3 +116,8 @@ def test_a_wrong_manifest_is_named_with_its_field(netcost, write, content, words
     complaint = netcost("plan", "-f", write(json.dumps(content), "wrong.yaml"), *CLUSTER).complaint
     assert "wrong.yaml" in complaint
     assert words in complaint
+
+
+@pytest.mark.parametrize(("seconds", "explains"), [(0.5, False), (1.001, False), (7, True)])
+def test_a_plan_that_costs_more_than_a_blind_one_says_what_else_counts(seconds, explains):
+    assert ("netcost explain" in _comparison(seconds, 1.0)) is explains
