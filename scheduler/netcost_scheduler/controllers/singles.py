@@ -1,6 +1,7 @@
 """Plans a pod as an application of one, if it needs more than kube-scheduler can do for it.
 
-That is reclaim, a pool's growth, or preemption that has to spare or hold something.
+That is reclaim, a pool's growth, or preemption that has to spare or hold something or that
+netcost was down for.
 """
 
 import asyncio
@@ -66,6 +67,8 @@ class Singles:
 
     def _look(self) -> None:
         self._asked_for.intersection_update(self.pending.by_uid)
+        if self.preemption:
+            self._asked_for.update(uid for uid, x in self._stuck.items() if _preempt_failed(x))
         if not (self.cluster.platform.quotas or self.cluster.platform.pools or self._asked_for):
             return
         planned, needs = Counter[object](), dict[object, bool]()
@@ -103,5 +106,11 @@ class Singles:
         was_stuck = old and self._stuck.pop(old.metadata.uid, None)
         if new and new.waiting and new.condition("PodScheduled") and self.roster.is_ours(new):
             self._stuck[new.metadata.uid] = new
-            if not was_stuck:
+            if not was_stuck or _preempt_failed(new):
                 self._news.set()
+
+
+def _preempt_failed(pod: Pod) -> bool:
+    """kube-scheduler would call again only after 5 minutes. Its message names the call's URL."""
+    condition = pod.condition("PodScheduled")
+    return bool(condition and "/preempt" in condition.message)

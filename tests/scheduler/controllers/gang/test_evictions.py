@@ -88,6 +88,16 @@ def test_nor_when_a_single_pod_preempts_them(stage, evictions):
     wait_for_placeholders(stage, 0)
 
 
+def test_a_pod_whose_preempt_call_failed_does_not_wait_for_kube_schedulers_retry(stage):
+    run_web(stage)
+    stage.extender.stop()
+    stage.add(pod("urgent", requests={"cpu": "4"}, **URGENT))
+    stage.wait_until_refused("urgent", "connection refused")
+    stage.restart()
+    assert len(stop_victims(stage, until=["urgent"])) == 1
+    wait_for_placeholders(stage, 0)
+
+
 @pytest.mark.parametrize(
     ("web", "urgent", "words"),
     [
