@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from lab.waiting import wait_for
-from netcost_cli.demo.network import EmulatedNetwork
+from netcost_cli.demo.network import INTERFACE, EmulatedNetwork
 from netcost_cli.demo.processes import CommandError, run
 
 
@@ -21,9 +21,14 @@ def ping(source, target, *options):
     return [float(ms) / 1000 for ms in re.findall(r"time=([\d.]+)", printed)]
 
 
-def bits_per_second(source, target):
-    server = target.spawn("iperf3", "--server", "--one-off", "--forceflush", stdout=subprocess.PIPE)
+def serve_iperf3(host):
+    server = host.spawn("iperf3", "--server", "--one-off", "--forceflush", stdout=subprocess.PIPE)
     assert server.stdout.readline()  # It prints once it listens.
+    return server
+
+
+def bits_per_second(source, target):
+    server = serve_iperf3(target)
     report = json.loads(source.run("iperf3", "--json", "--time=1", "--client", target.address))
     server.wait()
     return report["end"]["sum_received"]["bits_per_second"]
@@ -56,6 +61,18 @@ def test_each_throttle_limits_its_own_direction(network):
     a.throttle()
     network.link("west", "east").throttle("east", 20e6)
     assert bits_per_second(b, a) < 22e6 < bits_per_second(a, b)
+
+
+def test_a_throttle_can_be_lowered_under_load(network):
+    a, b = map(network.add_host, "ab")
+    a.throttle(egress=200e6)
+    serve_iperf3(b)
+    a.spawn("iperf3", "--client", b.address, "--time=5", "--parallel=8", stdout=subprocess.DEVNULL)
+    wait_for(lambda: a.carried_bytes(INTERFACE) > 5e6, "a full queue")
+
+    a.throttle(egress=12e6)
+
+    wait_for(lambda: ping(a, b), "an answer", 10)
 
 
 def test_drops_hit_only_what_they_name_until_cleared(network):

@@ -21,7 +21,7 @@ class NetworkNamespace:
 
     def __init__(self) -> None:
         self._processes = ProcessGroup(["unshare", "--net"])
-        self._shaped: set[str] = set()
+        self._qdisc_handles: dict[str, int] = {}
 
     @property
     def pid(self) -> int:
@@ -52,12 +52,13 @@ class NetworkNamespace:
         """Limit what `device` sends; `None` lifts the limit."""
         if bits_per_second is not None:
             burst = max(round(bits_per_second / 8 * _BURST_SECONDS), _MIN_BURST_BYTES)
-            bucket = f"tbf rate {bits_per_second:.0f}bit burst {burst} latency 50ms"
-            self.run("tc", "qdisc", "replace", "dev", device, "root", *bucket.split())
-            self._shaped.add(device)
-        elif device in self._shaped:
+            # A new handle drops the old queue, where a packet may be too large for this bucket.
+            handle = 2 if self._qdisc_handles.get(device) == 1 else 1
+            bucket = f"{handle}: tbf rate {bits_per_second:.0f}bit burst {burst} latency 50ms"
+            self.run("tc", "qdisc", "replace", "dev", device, "root", "handle", *bucket.split())
+            self._qdisc_handles[device] = handle
+        elif self._qdisc_handles.pop(device, None):
             self.run("tc", "qdisc", "delete", "dev", device, "root")
-            self._shaped.remove(device)
 
     def carried_bytes(self, device: str) -> int:
         """What `device` has sent and received so far."""
