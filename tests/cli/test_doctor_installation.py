@@ -27,7 +27,7 @@ def manifest(control_plane):
     require_programs("helm")
     options = (
         f"--kube-version=1.{control_plane.minor_version}",
-        "--set=exporter.topologyLabels=true",
+        "--set=exporter.topologyLabels=true,traffic.enabled=true",
     )
     return control_plane.helm(
         "template", "net", CHART, "--namespace=default", "--no-hooks", *options
@@ -104,7 +104,8 @@ def test_missing_rights_are_named(installed, check):
     installed.request("PATCH", f"{RBAC}/clusterroles/net-exporter", {"rules": rules})
     installed.request("DELETE", f"{RBAC}/clusterrolebindings/net-scheduler-volumes")
     expected = [
-        "default/net-exporter may not create tokenreviews.authentication.k8s.io, patch nodes",
+        "default/net-exporter may not create tokenreviews.authentication.k8s.io, patch nodes, "
+        "list services, watch services",
         "default/net-scheduler may not update persistentvolumes",
     ]
     wait_for(lambda: check("rbac").get("evidence") == expected, "the roles to take effect")

@@ -76,6 +76,7 @@ _OWNERS = {"replicasets.apps": "get", "statefulsets.apps": "get", "jobs.batch": 
 """A move asks whether they would recreate their pods."""
 _LEASE = {"leases.coordination.k8s.io": "get list watch update"}
 _SECRET = {"secrets": "get patch"}
+_AUTHORITY = {"configmaps": "get patch"}
 _LAYOUTS = {"configmaps": "list watch patch"}
 _BUILT_IN = {"pods/status": "patch", "persistentvolumes": "update"}
 """One right from each of Kubernetes' own two roles for a scheduler."""
@@ -111,6 +112,9 @@ def chart_rights(deployment: Deployment) -> Iterator[Right]:
             yield from _rights({"nodes": "patch"})
         if deployment.option("--traffic-account"):
             yield from _rights({"services": "list watch"})
+        secrets = deployment.option("--tls-secret")
+        yield from _rights_to([*secrets, *deployment.option("--reader-secret")], _SECRET)
+        yield from _rights_to([f"{name}-ca" for name in secrets], _AUTHORITY)
     else:
         yield from _rights(_EXTENDER)
         for flag, verbs in _UNLESS.items():
@@ -119,10 +123,14 @@ def chart_rights(deployment: Deployment) -> Iterator[Right]:
         yield from _rights_when_full(deployment)
         leases = deployment.option("--lease")
         secrets = deployment.option("--plan-secret") or leases
-        layouts = [f"{name}-layouts" for name in secrets]
-        for objects, verbs in (leases, _LEASE), (secrets, _SECRET), (layouts, _LAYOUTS):
-            for namespace, _, name in (text.partition("/") for text in objects):
-                yield from (x._replace(namespace=namespace, name=name) for x in _rights(verbs))
+        yield from _rights_to(leases, _LEASE)
+        yield from _rights_to(secrets, _SECRET)
+        yield from _rights_to([f"{name}-layouts" for name in secrets], _LAYOUTS)
+
+
+def _rights_to(objects: Sequence[str], verbs: dict[str, str]) -> Iterator[Right]:
+    for namespace, _, name in (text.partition("/") for text in objects):
+        yield from (x._replace(namespace=namespace, name=name) for x in _rights(verbs))
 
 
 def _rights_when_full(deployment: Deployment) -> Iterator[Right]:
