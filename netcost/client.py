@@ -59,7 +59,9 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
         return f"its certificate is not trusted: {cause}"
-    if isinstance(error, aiohttp.ClientOSError) and not isinstance(error, aiohttp.ClientSSLError):
+    if isinstance(error, aiohttp.ClientSSLError):
+        return f"TLS failed: {getattr(error.os_error, 'reason', error.os_error)}"
+    if isinstance(error, aiohttp.ClientOSError):
         return os.strerror(error.errno).lower() if error.errno else str(error)
     return " ".join(str(error).split()) or type(error).__name__
 

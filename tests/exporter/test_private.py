@@ -128,6 +128,13 @@ async def test_a_client_checks_the_authority_and_the_name(rig, authorities, pair
         await rig.client_with(None, ca_file=ours)
 
 
+async def test_https_to_a_plain_exporter_names_the_cause(rig):
+    await rig.start()
+    rig.url = rig.url.replace("http", "https")
+    with pytest.raises(ConnectionFailedError, match=r"TLS failed: [A-Z_]+ \(does it serve plain"):
+        await (await rig.client_with(None)).snapshot()
+
+
 async def test_bodies_of_many_tls_records_pass_whole(rig, authorities, pair):
     await rig.start(tls=Tls(presenting(*pair).current))
     client = await rig.client_with(None, ca_file=authorities[0].certificate, tls_server_name=NAME)
