@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from lab import programs
-from lab.addresses import pod_range, service_range
+from lab.addresses import is_ipv6, pod_range, service_range
 from lab.control_plane import ControlPlane
 from lab.daemons import Daemon
 from lab.node import remove_node, start_node
@@ -69,6 +69,10 @@ class Cluster:
         daemon.stop()
         self.control_plane.request("DELETE", f"/api/v1/nodes/{name}")
         remove_node(daemon.log.parent)
+        # A pod's namespace may linger. The next pod with its address would then get no route.
+        for pods in self._pod_ranges[name]:
+            family = "-6" if is_ipv6(pods) else "-4"
+            self.nodes[name].run("ip", family, "route", "flush", "root", pods)
 
     def discard(self, name: str) -> None:
         """Power a node off for good."""
